@@ -1,0 +1,84 @@
+"""What all commands share: help in sections, notes on stderr, and errors without tracebacks."""
+
+import sys
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
+
+import click
+
+from xgb2sql import Note, VerificationError, Xgb2SqlError
+from xgb2sql.errors import suggest
+
+CHECK_FAILED, BAD_INPUT = 1, 2
+
+
+class Command(click.Command):
+    def invoke(self, context: click.Context) -> Any:
+        # Notes wait for the result, so that a refusal is the only message.
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("ignore")
+            warnings.simplefilter("always", Note)
+            try:
+                status = super().invoke(context)
+            except VerificationError as error:
+                click.echo(f"{error}\nNothing was written.", err=True)
+                context.exit(CHECK_FAILED)
+            except Xgb2SqlError as error:
+                click.echo(f"Error: {error}", err=True)
+                context.exit(BAD_INPUT)
+        for message in dict.fromkeys(str(warning.message) for warning in caught):
+            click.echo(f"Note: {message}", err=True)
+        context.exit(status or 0)
+
+    def format_options(self, context: click.Context, formatter: click.HelpFormatter) -> None:
+        sections: dict[str, list[tuple[str, str]]] = {}
+        for parameter in self.params:
+            if record := parameter.get_help_record(context):
+                sections.setdefault(getattr(parameter, "section", "Options"), []).append(record)
+        for title, records in sections.items():
+            with formatter.section(title):
+                formatter.write_dl(records)
+
+
+class Group(click.Group):
+    """`xgb2sql MODEL` is short for `xgb2sql compile MODEL`."""
+
+    command_class = Command
+
+    def parse_args(self, context: click.Context, args: list[str]) -> list[str]:
+        if args and args[0] not in (*self.commands, *context.help_option_names, "--version"):
+            if args[0].isalpha() and not Path(args[0]).exists():
+                hint = suggest(args[0], self.commands)
+                context.fail(f"{args[0]!r} is neither a file nor a command. {hint}")
+            args = ["compile", *args]
+        return super().parse_args(context, args)
+
+    def list_commands(self, context: click.Context) -> list[str]:
+        return list(self.commands)
+
+
+def emit(text: object) -> None:
+    """As UTF-8 with plain line ends on every system: the same input gives the same bytes."""
+    click.echo(str(text).removesuffix("\n").encode(errors="backslashreplace"))
+
+
+@contextmanager
+def progress_bar() -> Iterator[Callable[[int, int], None]]:
+    with ExitStack() as stack:
+        bar = None
+
+        def update(done: int, total: int) -> None:
+            nonlocal bar
+            if bar is None:
+                hidden = not sys.stderr.isatty()
+                bar = stack.enter_context(
+                    click.progressbar(
+                        length=total, label="Checking", file=sys.stderr, hidden=hidden
+                    )
+                )
+            bar.update(done - bar.pos)
+
+        yield update

@@ -1,0 +1,106 @@
+"""A scratch DuckDB, for running our SQL over probe rows or a user's file."""
+
+import glob
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import duckdb
+import sqlglot
+from sqlglot import exp
+
+from xgb2sql.errors import Xgb2SqlError, listed, suggest
+from xgb2sql.job import Job
+from xgb2sql.sql.dialect import Dialect, load_dialect
+from xgb2sql.sql.source import dialect_of, feature_values
+
+TABLE = "xgb_rows"
+Connection = duckdb.DuckDBPyConnection
+
+
+@contextmanager
+def connect(data: Path | None = None) -> Iterator[Connection]:
+    with tempfile.TemporaryDirectory() as spill:
+        try:
+            config = {"temp_directory": spill, "autoinstall_known_extensions": "false"}
+            with duckdb.connect(config=dict(config)) as connection:
+                connection.execute("SET enable_progress_bar = false")
+                yield connection
+        except duckdb.Error as error:
+            cause = " ".join(str(error).split("\n")[0].split())[:300].rstrip(".")
+            if data is None:
+                raise Xgb2SqlError(f"DuckDB could not run the SQL. {cause}.") from None
+            raise Xgb2SqlError(
+                f"Cannot score {data}. {cause}. Give Parquet, or UTF-8 CSV with a header, "
+                "numbers such as 1234.5 and empty cells for missing values. --column can convert."
+            ) from None
+
+
+def read_back(sql: str, dialect: Dialect) -> str:
+    """Another dialect's text, as sqlglot translates it."""
+    if dialect.sqlglot == "duckdb":
+        return sql
+    query = sqlglot.parse_one(sql, read=dialect.sqlglot)
+    if dialect.number(0.1) == "0.1":  # a double there, but a decimal in DuckDB
+        for literal in query.find_all(exp.Literal):
+            if literal.is_number and "." in literal.this and "e" not in literal.this.lower():
+                literal.set("this", literal.this + "e0")
+    return query.sql("duckdb", copy=False, comments=False)
+
+
+def load(
+    connection: Connection,
+    path: Path,
+    job: Job,
+    numbers: Iterable[str] = (),
+    texts: Iterable[str] = (),
+) -> int:
+    """Copy a CSV or Parquet file into TABLE, and count its rows.
+
+    It must have the job's features, and these further columns.
+    """
+    if not path.is_file():
+        raise Xgb2SqlError(f"There is no file {path}. Give --data a CSV or Parquet file.")
+    sources = _source_columns(job)
+    text_columns = [*texts, *(name for name, is_text in sources.items() if is_text)]
+    literal = load_dialect("duckdb").label
+    pattern = literal(glob.escape(str(path.resolve())))
+    parquet = path.suffix.lower() in (".parquet", ".pq", ".parq")
+    reader = (
+        f"read_parquet({pattern}"
+        if parquet
+        else f"read_csv({pattern}, header = true, sample_size = -1"
+    )
+
+    described = connection.execute(f"DESCRIBE FROM {reader})").fetchall()
+    present = {name.lower(): name for name, *_ in described}
+    if lacking := [
+        name for name in [*sources, *numbers, *text_columns] if name.lower() not in present
+    ]:
+        raise Xgb2SqlError(
+            f"{path} has no column {listed(dict.fromkeys(lacking))}. "
+            f"{suggest(lacking[0], present.values())} --column maps a feature to another column."
+        )
+    if text_columns and not parquet:  # or DuckDB would read the labels yes and no as booleans
+        names = sorted({present[name.lower()] for name in text_columns})
+        types = ", ".join(f"{literal(name)}: 'VARCHAR'" for name in names)
+        reader += f", types = {{{types}}}"
+    [(count,)] = connection.execute(f"CREATE TABLE {TABLE} AS FROM {reader})").fetchall()
+    if not count:
+        raise Xgb2SqlError(f"{path} has no rows. Give --data a file with some.")
+    return int(count)
+
+
+def _source_columns(job: Job) -> dict[str, bool]:
+    """The columns that the features come from, and whether each is read directly as text."""
+    columns: dict[str, bool] = {}
+    for index, sql in feature_values(job).items():
+        feature = job.model.features[index]
+        if index not in job.expressions:
+            columns[feature.name] = feature.is_text
+            continue
+        expression = sqlglot.parse_one(sql, read=dialect_of(job).sqlglot)
+        if isinstance(expression, exp.Column) and not expression.table:
+            columns[expression.name] = feature.is_text
+    return columns

@@ -1,0 +1,148 @@
+"""A model, with every difference between releases, boosters and objectives resolved."""
+
+from __future__ import annotations
+
+import enum
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal, NamedTuple, TypeAlias
+
+Label: TypeAlias = str | int
+
+
+@dataclass(frozen=True, slots=True)
+class Feature:
+    name: str
+    kind: Literal["number", "boolean", "category"] = "number"
+    labels: tuple[Label, ...] | None = None  # by code; None if the column holds the codes
+
+    @property
+    def is_text(self) -> bool:
+        return self.labels is not None and isinstance(self.labels[0], str)
+
+    @property
+    def column_type(self) -> str:
+        if self.kind != "category":
+            return self.kind
+        if self.labels is None:
+            return "category code"
+        return "text label" if self.is_text else "integer label"
+
+
+class Below(NamedTuple):
+    """A value goes left when, rounded to float32, it is below the threshold."""
+
+    feature: int
+    threshold: float
+    missing_left: bool
+
+
+class Among(NamedTuple):
+    """These category codes go right. All others, known or not, go left."""
+
+    feature: int
+    codes: frozenset[int]
+    missing_left: bool
+
+
+Rule: TypeAlias = Below | Among
+
+
+class Split(NamedTuple):
+    rule: Rule
+    left: Node
+    right: Node
+    left_is_rarer: bool = False  # in training; a hint for speed that changes no result
+
+
+Node: TypeAlias = Split | float  # a leaf is the amount that it adds to the margin
+
+
+class Tree(NamedTuple):
+    root: Node
+    output: int
+    round: int
+
+
+class Weight(NamedTuple):
+    """One term of a linear model."""
+
+    feature: int
+    output: int
+    value: float
+
+
+class Link(enum.Enum):
+    """How margins become predictions."""
+
+    IDENTITY = enum.auto()
+    LOGISTIC = enum.auto()
+    SOFTMAX = enum.auto()
+    EXP = enum.auto()
+    STEP = enum.auto()
+    SORTED = enum.auto()
+    EXPECTILES = enum.auto()
+
+
+@dataclass(frozen=True)
+class Objective:
+    name: str
+    link: Link
+    classifies: bool = False  # it has a predicted class
+    log_odds: bool = False  # its margins can be rebalanced
+
+
+@dataclass(frozen=True)
+class Model:
+    """Each output's margin is its intercept, plus a leaf of each of its trees, plus its weights."""
+
+    objective: Objective
+    features: tuple[Feature, ...]
+    intercepts: tuple[float, ...]
+    trees: tuple[Tree, ...] = ()
+    weights: tuple[Weight, ...] = ()
+    missing: float | None = None  # a float32 that means missing, as NULL and NaN always do
+
+    @property
+    def outputs(self) -> int:
+        return len(self.intercepts)
+
+    @property
+    def rounds(self) -> int:
+        return max((tree.round + 1 for tree in self.trees), default=0)
+
+    @cached_property
+    def rules(self) -> dict[int, list[Rule]]:
+        """The distinct rules of each feature that has any."""
+        return rules_by_feature(self.trees)
+
+    @cached_property
+    def used(self) -> dict[int, Feature]:
+        """The features that can change a prediction, by index."""
+        indices = self.rules.keys() | {weight.feature for weight in self.weights}
+        return {index: self.features[index] for index in sorted(indices)}
+
+
+def splits(root: Node) -> Iterator[Split]:
+    pending = [root]
+    while pending:
+        node = pending.pop()
+        if isinstance(node, Split):
+            yield node
+            pending += (node.right, node.left)
+
+
+def count_splits(root: Node) -> int:
+    return sum(1 for _ in splits(root))
+
+
+def depth(node: Node) -> int:
+    return 1 + max(depth(node.left), depth(node.right)) if isinstance(node, Split) else 0
+
+
+def rules_by_feature(trees: Iterable[Tree]) -> dict[int, list[Rule]]:
+    grouped: dict[int, list[Rule]] = {}
+    for rule in dict.fromkeys([split.rule for tree in trees for split in splits(tree.root)]):
+        grouped.setdefault(rule.feature, []).append(rule)
+    return grouped

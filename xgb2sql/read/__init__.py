@@ -1,0 +1,71 @@
+"""From a file or a live object to a Model. Each release's quirks end here."""
+
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+from xgb2sql.errors import Xgb2SqlError
+from xgb2sql.files import read_bytes
+from xgb2sql.options import Options
+from xgb2sql.read.document import read_document
+from xgb2sql.read.dump import read_dump
+from xgb2sql.read.features import with_names
+from xgb2sql.read.formats import decode
+from xgb2sql.read.saved import Saved, own_classes, own_missing
+
+if TYPE_CHECKING:
+    import xgboost
+
+ModelSource: TypeAlias = "str | PathLike[str] | xgboost.Booster | xgboost.XGBModel"
+
+
+def read(source: ModelSource, options: Options) -> Saved:
+    if isinstance(source, str | PathLike):
+        return _read(read_bytes(Path(source)), str(source), options)
+    return _read_live(source, options)
+
+
+def _read(data: bytes, origin: str, options: Options) -> Saved:
+    try:
+        content = decode(data, origin)
+        if not isinstance(content, dict):
+            return read_dump(content, origin, options)
+        if (
+            options.objective
+            or options.num_class
+            or options.num_parallel_tree
+            or (options.base_score is not None)
+        ):
+            raise Xgb2SqlError(
+                f"{origin} records its own objective and intercept. Leave out --objective, "
+                "--base-score, --num-class and --num-parallel-tree, which are for dumps."
+            )
+        saved = read_document(content, data)
+    except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError) as error:
+        cause = f"it lacks {error}" if isinstance(error, KeyError) else str(error)[:200]
+        raise Xgb2SqlError(
+            f"{origin} is damaged: {cause}. Copy it again, or save it anew with save_model."
+        ) from None
+    return with_names(saved, options.feature_names)
+
+
+def _read_live(source: Any, options: Options) -> Saved:
+    """A live object defaults to what its own `predict` does."""
+    if hasattr(source, "save_raw"):
+        saved = _read(bytes(source.save_raw("ubj")), "The Booster", options)
+        return replace(saved, stops_at_best=False)
+    if not hasattr(source, "get_booster"):
+        raise Xgb2SqlError(
+            f"Cannot compile a {type(source).__name__}. Pass a path, an xgboost Booster or a "
+            "fitted XGBClassifier, XGBRegressor or XGBRanker. From a pipeline or a search, pass "
+            "the xgboost estimator inside; the steps before it are not compiled."
+        )
+    if not source.__sklearn_is_fitted__():
+        raise Xgb2SqlError(f"The {type(source).__name__} is not fitted. Call fit first.")
+    saved = _read(bytes(source.get_booster().save_raw("ubj")), "The estimator", options)
+    return replace(
+        saved,
+        model=replace(saved.model, missing=own_missing(source.missing)),
+        classes=own_classes(getattr(source, "classes_", None)),
+    )

@@ -1,0 +1,123 @@
+"""Settle what each categorical column holds: stored labels, the user's labels, or codes."""
+
+import json
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from itertools import accumulate, pairwise
+from numbers import Integral
+from pathlib import Path
+from typing import Any
+
+from xgb2sql.errors import Xgb2SqlError, listed, note, suggest
+from xgb2sql.files import read_bytes
+from xgb2sql.model import Among, Label, Model
+from xgb2sql.options import Categories, Options
+from xgb2sql.read.formats import as_text, parse_json
+from xgb2sql.read.saved import Saved, dotted
+
+
+def with_labels(saved: Saved, options: Options) -> Model:
+    """The model with the labels that the options give, in place of those stored."""
+    features = list(saved.model.features)
+    categorical = {f.name: index for index, f in enumerate(features) if f.kind == "category"}
+    if options.category_codes:
+        for index in categorical.values():
+            features[index] = replace(features[index], labels=None)
+    for name, given in _load(options.categories).items():
+        if name in categorical:
+            labels = _labels(name, given)
+            _check_against_model(saved, categorical[name], labels)
+            features[categorical[name]] = replace(features[categorical[name]], labels=labels)
+        elif saved.data is not None:  # a dump does not show the features that no split uses
+            remedy = suggest(name, categorical) if categorical else "The model has none."
+            raise Xgb2SqlError(f"--categories: {name!r} is not a categorical feature. {remedy}")
+    model = replace(saved.model, features=tuple(features)) if categorical else saved.model
+    for index in categorical.values():
+        _check_count(model, index)
+    return model
+
+
+def unlabelled(model: Model) -> dict[int, str]:
+    return {i: f.name for i, f in model.used.items() if f.kind == "category" and not f.labels}
+
+
+def require_labels(model: Model, saved: Saved) -> None:
+    if not (lacking := unlabelled(model)):
+        return
+    cause = f"The model does not store the labels of {listed(lacking.values())}."
+    if saved.release and lacking.keys() & saved.damaged_labels.keys():
+        cause = (
+            f"xgboost {dotted(saved.release)} damages labels outside ASCII when it saves them, "
+            f"so those of {listed(lacking.values())} are lost."
+        )
+    name = json.dumps(next(iter(lacking.values())), ensure_ascii=False)
+    raise Xgb2SqlError(
+        f'{cause} Pass --categories FILE, with JSON such as {{{name}: ["label of code 0", ...]}}, '
+        f"in the order of training: list(frame[{name}].cat.categories). "
+        "If the table holds the codes themselves, pass --category-codes."
+    )
+
+
+def _load(categories: Categories | None) -> Mapping[str, Any]:
+    if categories is None or isinstance(categories, Mapping):
+        return categories or {}
+    path = Path(categories)
+    content = parse_json(as_text(read_bytes(path), str(path)), str(path))
+    if not isinstance(content, dict):
+        raise Xgb2SqlError(f'{path} should be of the form {{"feature": ["label of code 0", ...]}}.')
+    return content
+
+
+def _labels(name: str, given: Any) -> tuple[Label, ...]:
+    in_order = hasattr(given, "__getitem__") and not isinstance(given, str | Mapping)
+    labels = list(given) if in_order else []
+    if labels and all(isinstance(x, Integral) and not isinstance(x, bool) for x in labels):
+        labels = [int(label) for label in labels]
+    elif labels and all(isinstance(label, str) for label in labels):
+        labels = [str(label) for label in labels]
+    else:
+        raise Xgb2SqlError(
+            f"--categories: the labels of {name!r} must be a list, all of text or all of integers."
+        )
+    if repeated := [label for label, times in Counter(labels).items() if times > 1]:
+        raise Xgb2SqlError(f"--categories: {name!r} repeats {listed(repeated)}. List each once.")
+    return tuple(labels)
+
+
+def _check_against_model(saved: Saved, index: int, labels: Sequence[Label]) -> None:
+    feature, remains = saved.model.features[index], saved.damaged_labels.get(index)
+    stored = feature.labels or remains
+    if stored and len(stored) != len(labels):
+        raise Xgb2SqlError(
+            f"--categories lists {len(labels)} labels for {feature.name!r}, and the model was "
+            f"trained with {len(stored)}. List them all, in the order of training."
+        )
+    if feature.labels and feature.labels != labels and set(feature.labels) == set(labels):
+        raise Xgb2SqlError(
+            f"--categories lists the labels of {feature.name!r} in another order than the model "
+            f"stores: {listed(feature.labels)}. Leave this feature out of the file."
+        )
+    if remains and remains not in (_damaged(labels), tuple(str(x).encode() for x in labels)):
+        note(
+            f"The labels given for {feature.name!r} do not match what is left of them in the "
+            "model. Unless you renamed them on purpose, check their order and spelling."
+        )
+
+
+def _damaged(labels: Sequence[Label]) -> tuple[bytes, ...]:
+    """What xgboost 3.1 to 3.3 store for these labels."""
+    text = "".join(map(str, labels)).encode(errors="replace")
+    offsets = accumulate((len(str(label)) for label in labels), initial=0)
+    return tuple(text[start:end] for start, end in pairwise(offsets))
+
+
+def _check_count(model: Model, index: int) -> None:
+    feature = model.features[index]
+    sets = [rule.codes for rule in model.rules.get(index, ()) if isinstance(rule, Among)]
+    highest = max(frozenset().union(*sets), default=0)
+    if feature.labels and highest >= len(feature.labels):
+        raise Xgb2SqlError(
+            f"{feature.name!r} has {len(feature.labels)} labels, and the model tests code "
+            f"{highest}. List every label of the training column in --categories."
+        )

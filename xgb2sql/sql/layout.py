@@ -1,0 +1,105 @@
+"""Fit a model to a size limit: readable if it can be, else compact, else in several parts."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import NamedTuple
+
+from xgb2sql.errors import Xgb2SqlError
+from xgb2sql.job import Job
+from xgb2sql.sql.parts import Part, part_of
+from xgb2sql.sql.source import dialect_of
+
+MIN_PROBE_ROWS = 4
+
+
+class Written(NamedTuple):
+    part: Part
+    sql: str
+
+    @property
+    def size(self) -> int:
+        return len(self.sql.encode())
+
+
+Write = Callable[[Part], str]
+
+
+def query_limit(job: Job) -> int | None:
+    return job.options.max_bytes or dialect_of(job).max_query_bytes
+
+
+def statement_limit(job: Job) -> int | None:
+    if job.options.statement == "view":
+        return job.options.max_bytes or dialect_of(job).max_view_bytes
+    return query_limit(job)
+
+
+def lay_out(job: Job, write: Write, must_leave_room: bool = False) -> list[Written]:
+    """The parts, each as `write` has it. They leave room for the probe rows of a check.
+
+    Unless it must, a model that fits only without that room stays in one part.
+    """
+    whole = part_of(job, range(len(job.model.trees)))
+    readable, limit = Written(whole, write(whole)), statement_limit(job)
+    if limit is None or readable.size <= (budget := min(limit, _leaving_room(job) or limit)):
+        return [readable]
+    compact = replace(whole, compact=True)
+    smallest = min(readable, Written(compact, write(compact)), key=lambda written: written.size)
+    if smallest.size <= (budget if must_leave_room else limit):
+        return [smallest]
+    if job.options.statement in ("view", "function") or len(whole.trees) < 2:
+        raise too_large(job, smallest.size)
+    return _split(job, write, budget, smallest)
+
+
+def too_large(job: Job, size: int) -> Xgb2SqlError:
+    kind = {"select": "query"}.get(job.options.statement, job.options.statement)
+    holder = "--max-bytes" if job.options.max_bytes else f"{dialect_of(job).title}, for a {kind},"
+    remedy = "Use --as table --name NAME -o DIR/, which scores it in several statements."
+    if len(job.model.trees) < 2:
+        remedy = "Train a smaller model."
+    return Xgb2SqlError(
+        f"At its most compact the SQL takes {size:,} bytes, and {holder} allows "
+        f"{statement_limit(job):,}. {remedy}"
+    )
+
+
+def _leaving_room(job: Job) -> int | None:
+    if (limit := query_limit(job)) is None:
+        return None
+    features, outputs = len(job.model.used), 3 * job.model.outputs
+    frame = 600 + 50 * features + 150 * outputs
+    return limit - min(
+        max(limit // 10, frame + MIN_PROBE_ROWS * (40 * features + 70 * outputs)), limit // 2
+    )
+
+
+def _split(job: Job, write: Write, budget: int, whole: Written) -> list[Written]:
+    trees, parts = job.model.trees, list[Written]()
+    start, count = 0, max(1, len(trees) * budget // whole.size)
+    while start < len(trees):
+        while True:  # guess from the last size, and shrink until it fits
+            stop = _end_of_round(job, start, min(start + count, len(trees)))
+            part = part_of(job, range(start, stop), len(parts) + 1, whole.part.compact)
+            written = Written(part, write(part))
+            count = max(1, len(part.trees) * budget // written.size)
+            if written.size <= budget:
+                break
+            if len(part.trees) == 1:
+                raise Xgb2SqlError(
+                    f"A statement for tree {start} alone takes {written.size:,} bytes, and the "
+                    f"limit leaves {budget:,} beside the rows that check it. Raise --max-bytes, "
+                    "or train shallower trees."
+                )
+        parts.append(written)
+        start = stop
+    return parts
+
+
+def _end_of_round(job: Job, start: int, stop: int) -> int:
+    """xgboost predicts whole rounds only, so a part that can be checked ends with one."""
+    trees = job.model.trees
+    ends = (
+        i for i in range(stop, start, -1) if i == len(trees) or trees[i].round != trees[i - 1].round
+    )
+    return next(ends, stop)

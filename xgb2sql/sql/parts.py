@@ -1,0 +1,56 @@
+"""The share of a model that one statement scores, and what it hands to the next."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from xgb2sql.job import Job
+from xgb2sql.model import Model
+from xgb2sql.sql.names import PREFIX, Names
+from xgb2sql.sql.source import dialect_of
+
+
+@dataclass(frozen=True)
+class Part:
+    model: Model  # with this part's trees only, merged if the job asks for that
+    trees: range  # their positions among the job's trees
+    last: bool = True
+    compact: bool = False
+    number: int = 1
+
+    @property
+    def first(self) -> bool:
+        return self.number == 1
+
+    @property
+    def whole(self) -> bool:
+        return self.first and self.last
+
+
+class Handover(NamedTuple):
+    """The columns of a staging table. The features travel along, so no key is needed."""
+
+    values: dict[int, str]
+    sums: list[str]
+
+    @property
+    def columns(self) -> list[str]:
+        return [*self.values.values(), *self.sums]
+
+
+def part_of(job: Job, trees: range, number: int = 1, compact: bool = False) -> Part:
+    model, last = job.model, trees.stop == len(job.model.trees)
+    if len(trees) < len(model.trees):
+        model = replace(model, trees=model.trees[trees.start : trees.stop])
+    if job.options.merge_trees:
+        from xgb2sql.transform.merge import merge_trees  # numpy takes longer to load than most jobs
+
+        model = merge_trees(model)
+    return Part(model, trees, last, compact, number)
+
+
+def handover(job: Job) -> Handover:
+    used = job.model.used
+    taken = [*job.options.kept, *(feature.name for feature in used.values())]
+    names = Names(dialect_of(job), taken, PREFIX)
+    values = {index: names.new(feature.name, "_raw") for index, feature in used.items()}
+    return Handover(values, names.numbered("partial_sum", job.model.outputs))

@@ -1,0 +1,90 @@
+"""Where a query's rows come from, and which of their columns it reads and keeps."""
+
+import shlex
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import sqlglot
+from sqlglot import exp
+
+from xgb2sql.errors import Xgb2SqlError
+from xgb2sql.job import Job
+from xgb2sql.sql.dialect import Dialect, load_dialect
+from xgb2sql.sql.names import TableName, column
+
+DEFAULT_TABLE = "features"
+
+
+@dataclass(frozen=True)
+class Source:
+    relation: str  # SQL to follow FROM, without an alias
+    values: Mapping[int, str]  # SQL for each used feature
+    keep: tuple[str, ...] = ()  # SQL for each kept column, or just "*"
+    names: frozenset[str] | None = frozenset()  # what helpers must avoid; None if unknown
+
+    @property
+    def keeps_all(self) -> bool:
+        return self.keep == ("*",)
+
+
+def dialect_of(job: Job) -> Dialect:
+    return load_dialect(job.options.dialect, job.options.quote)
+
+
+def table_name(job: Job) -> TableName:
+    table = job.options.table
+    return TableName(DEFAULT_TABLE if table is None else table, dialect_of(job), "--table")
+
+
+def users_table(job: Job) -> Source:
+    table, kept = table_name(job), job.options.kept
+    if kept == ("*",):
+        return Source(table.sql(), feature_values(job), kept, names=None)
+    return Source(table.sql(), feature_values(job), _kept(job), frozenset({*kept, table.last}))
+
+
+def feature_values(job: Job) -> dict[int, str]:
+    dialect = dialect_of(job)
+    values = {}
+    owners: dict[str, str] = {}
+    for index, feature in job.model.used.items():
+        if index in job.expressions:
+            values[index] = _expression(feature.name, job.expressions[index], dialect)
+            continue
+        remedy = f"Say which column holds it: --column {shlex.quote(feature.name + '=COLUMN')}"
+        values[index] = column(feature.name, dialect, remedy)
+    for index, feature in enumerate(job.model.features):
+        if index not in job.expressions:
+            other = owners.setdefault(dialect.folded(feature.name), feature.name)
+            if other != feature.name and index in values:
+                raise Xgb2SqlError(
+                    f"The features {other!r} and {feature.name!r} would be one column in "
+                    f"{dialect.title}. Say where one of them is: --column FEATURE=COLUMN"
+                )
+    return values
+
+
+def _kept(job: Job) -> tuple[str, ...]:
+    dialect, outputs = dialect_of(job), {name.lower() for name in job.output_columns}
+    kept: dict[str, str] = {}
+    for name in job.options.kept:
+        if name.lower() in outputs:
+            raise Xgb2SqlError(
+                f"--keep {name!r} has the name of an output column. Leave it out, or rename it "
+                "in a view."
+            )
+        kept.setdefault(dialect.folded(name), column(name, dialect, "Check --keep."))
+    return tuple(kept.values())
+
+
+def _expression(feature: str, sql: str, dialect: Dialect) -> str:
+    try:
+        (parsed,) = sqlglot.parse(sql, read=dialect.sqlglot)
+    except (sqlglot.errors.SqlglotError, ValueError, RecursionError):
+        parsed = None
+    if not isinstance(parsed, exp.Condition | exp.Subquery):
+        raise Xgb2SqlError(
+            f"--column for {feature!r}: {sql!r} is not one expression in {dialect.title}'s SQL. "
+            f"A column's name may need quotes: {dialect.identifier('unit price')}."
+        )
+    return dialect.sql(parsed)

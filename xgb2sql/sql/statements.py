@@ -1,0 +1,127 @@
+"""What the user runs: a SELECT, or the statements that create a table, a view or a function."""
+
+from dataclasses import replace
+
+from sqlglot import exp
+
+from xgb2sql.errors import Xgb2SqlError, note
+from xgb2sql.job import Job
+from xgb2sql.sql import postgres
+from xgb2sql.sql.dialect import Dialect, raw
+from xgb2sql.sql.header import MARK, comment, header
+from xgb2sql.sql.layout import Written, lay_out, statement_limit, too_large
+from xgb2sql.sql.names import TableName
+from xgb2sql.sql.parts import Part
+from xgb2sql.sql.query import select
+from xgb2sql.sql.source import dialect_of, table_name, users_table
+
+
+def statements(job: Job, may_split: bool) -> list[str]:
+    """Everything to run, in order."""
+    parts, kind, dialect = scoring_statements(job), job.options.statement, dialect_of(job)
+    if len(parts) > 1 and not (may_split and kind == "table"):
+        whole = Part(job.model, range(len(job.model.trees)), compact=True)
+        raise too_large(job, Written(whole, statement(job, whole)).size)
+
+    if len(parts) > 1:
+        note(f"Scoring in {len(parts)} parts. Run the statements in order, and stop at an error.")
+    elif parts[0].part.compact:
+        note(f"Using the compact form, just as exact, to fit in {statement_limit(job):,} bytes.")
+    if dialect.plpgsql and kind in ("select", "view"):
+        note(postgres.JIT_ADVICE)
+
+    afterwards = [_drop(_staging(job, written.part.number)) for written in parts[:-1]]
+    if _swaps(job) and not dialect.plpgsql:
+        afterwards = [*_swap(job), *afterwards]
+    title = comment(f"{MARK} for {dialect.title}.", f"Model {job.fingerprint}: finishing up")
+    return [written.sql for written in parts] + [f"{title}{sql};\n" for sql in afterwards]
+
+
+def scoring_statements(job: Job, must_leave_room: bool = False) -> list[Written]:
+    _check_options(job)
+    return lay_out(job, lambda part: statement(job, part), must_leave_room)
+
+
+def statement(job: Job, part: Part) -> str:
+    options, dialect = job.options, dialect_of(job)
+    if options.statement == "function":
+        return f"{header(job, part)}{postgres.function(job, part, _target(job).sql())};\n"
+
+    source = users_table(job)
+    if not part.first:
+        source = replace(source, relation=_staging(job, part.number - 1))
+    query = select(job, part, source, per_row=options.statement == "view")
+    advice = [postgres.JIT_ADVICE] if dialect.plpgsql else []
+    if options.statement == "select":
+        return f"{header(job, part, *advice)}{query}\n"
+    if options.statement == "view":
+        view = _create("VIEW", _target(job).sql(), query, options.replace, dialect)
+        return f"{header(job, part, *advice)}{view};\n"
+
+    swapped = part.last and _swaps(job)
+    name = (
+        _staging(job, part.number)
+        if not part.last
+        else _draft(job)
+        if swapped
+        else _target(job).sql()
+    )
+    steps = [_create("TABLE", name, query, options.replace and dialect.replaces_tables, dialect)]
+    if not dialect.plpgsql:
+        return f"{header(job, part)}{steps[0]};\n"
+    if swapped:
+        steps += _swap(job)
+    elif options.replace:
+        steps.insert(0, _drop(name))
+    return f"{header(job, part)}{postgres.without_jit(steps)};\n"
+
+
+def _check_options(job: Job) -> None:
+    options, dialect = job.options, dialect_of(job)
+    if options.statement == "select":
+        if options.name is not None or options.replace:
+            raise Xgb2SqlError("--name and --replace need --as table, --as view or --as function.")
+    elif options.name is None:
+        raise Xgb2SqlError(f"--as {options.statement} needs a name. Pass --name NAME.")
+    elif options.statement == "function":
+        if not dialect.plpgsql:
+            raise Xgb2SqlError(f"--as function is for Postgres. In {dialect.title}, use --as view.")
+    elif _target(job).may_be(table_name(job)):
+        raise Xgb2SqlError(
+            f"--name {options.name!r} may be the source table, which is never the target. "
+            "Choose another name, or give both with their schemas."
+        )
+
+
+def _target(job: Job) -> TableName:
+    # A SELECT has no target, but is measured as a table's parts when it is too large.
+    return TableName(job.options.name or "scores", dialect_of(job), "--name")
+
+
+def _staging(job: Job, number: int) -> str:
+    return _target(job).sql(f"_xgb2sql_{job.fingerprint[:6]}_{number}")
+
+
+def _draft(job: Job) -> str:
+    return _target(job).sql(f"_xgb2sql_{job.fingerprint[:6]}_new")
+
+
+def _swaps(job: Job) -> bool:
+    options = job.options
+    return options.statement == "table" and options.replace and not dialect_of(job).replaces_tables
+
+
+def _swap(job: Job) -> list[str]:
+    """The old table goes only once the new one is whole."""
+    dialect, target = dialect_of(job), _target(job)
+    new_name = target.sql(qualified=not dialect.plpgsql)
+    return [_drop(target.sql()), f"ALTER TABLE {_draft(job)} RENAME TO {new_name}"]
+
+
+def _create(kind: str, name: str, query: str, replace: bool, dialect: Dialect) -> str:
+    create = exp.Create(kind=kind, this=raw(name), replace=replace, expression=raw("\0"))
+    return dialect.sql(create).replace(" \0", f"\n{query}")
+
+
+def _drop(table: str) -> str:
+    return f"DROP TABLE IF EXISTS {table}"

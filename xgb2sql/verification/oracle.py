@@ -1,0 +1,122 @@
+"""xgboost's own predictions, from the original file, when the installed release can be trusted."""
+
+import json
+import re
+import subprocess
+import sys
+import warnings
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+import xgboost
+
+from xgb2sql.errors import Xgb2SqlError
+from xgb2sql.job import Job
+from xgb2sql.read.formats import is_ubjson
+from xgb2sql.read.saved import Release, dotted
+from xgb2sql.routing import Array
+
+INSTALLED: Release = tuple(map(int, re.findall(r"\d+", xgboost.__version__)[:3]))
+OLDEST_SUPPORTED = (2, 1)
+OWN_PREDICTIONS = "verify against predictions of your own, with --data FILE --expected COLUMN"
+
+# Without pandas and scikit-learn, xgboost starts in a fraction of the time.
+TRIAL = """
+import sys
+sys.modules.update(pandas=None, sklearn=None)
+import numpy, xgboost
+booster = xgboost.Booster(model_file=bytearray(sys.stdin.buffer.read()))
+rows = xgboost.DMatrix(numpy.zeros((1, booster.num_features())))
+booster.predict(rows, validate_features=False)
+"""
+
+
+class Predictions(NamedTuple):
+    values: Array  # rows by outputs; for multi:softmax, one column of classes
+    margins: Array | None = None
+
+
+class Oracle:
+    def __init__(self, job: Job) -> None:
+        saved = job.saved
+        if saved.data is None or saved.release is None:
+            raise Xgb2SqlError(f"xgboost cannot load a dump. Instead, {OWN_PREDICTIONS}.")
+        self._job, self._release = job, saved.release
+        for change in saved.changes:
+            if (saved.release < change.release) != (change.release > INSTALLED):
+                raise self._unfit(f"{change.subject} changed in {dotted(change.release)}")
+        data = _as_xgboost_writes(saved.data)
+        # A file from another release can crash the process, so another process goes first.
+        if saved.release[:2] != INSTALLED[:2] and _fails_trial(data):
+            raise self._unfit("it fails to load the file")
+        try:
+            with warnings.catch_warnings(), xgboost.config_context(verbosity=0):
+                warnings.simplefilter("ignore")
+                self._booster = xgboost.Booster(model_file=bytearray(data))
+        except xgboost.core.XGBoostError as error:
+            raise Xgb2SqlError(
+                f"xgboost {dotted(INSTALLED)} cannot load this model: {_cause(error)}. "
+                "If the file was edited, save it again from xgboost."
+            ) from None
+
+    def predict(
+        self, columns: Mapping[int, Array], rows: int, trees: int | None = None
+    ) -> Predictions:
+        """Predictions from the job's trees, or from so many of them."""
+        model, stored = self._job.trained, self._job.saved.model
+        matrix = np.full((rows, len(model.features)), np.nan)
+        for feature, values in columns.items():
+            matrix[:, feature] = values
+        missing = np.nan if model.missing is None else model.missing
+        try:
+            if not stored.trees:  # a linear model takes only a DMatrix
+                data = xgboost.DMatrix(matrix, missing=missing)
+                results = [
+                    self._booster.predict(data, output_margin=margin, validate_features=False)
+                    for margin in (False, True)
+                ]
+            else:
+                # By its share of the trees, since xgboost miscounts the rounds of old forests.
+                share = (
+                    len(model.trees) if trees is None else trees
+                ) * self._booster.num_boosted_rounds()
+                rounds = (0, share // len(stored.trees))
+                results = [
+                    self._booster.inplace_predict(
+                        matrix, rounds, kind, missing, validate_features=False
+                    )
+                    for kind in ("value", "margin")
+                ]
+        except xgboost.core.XGBoostError as error:
+            raise Xgb2SqlError(f"xgboost cannot score these rows: {_cause(error)}.") from None
+        values, margins = (np.array(result, np.float64).reshape(rows, -1) for result in results)
+        return Predictions(values, margins)
+
+    def _unfit(self, reason: str) -> Xgb2SqlError:
+        release = dotted(self._release)
+        remedy = f"Install xgboost=={release}, or {OWN_PREDICTIONS}."
+        if self._release < OLDEST_SUPPORTED:
+            remedy = f"Predict some rows with xgboost {release}, then {OWN_PREDICTIONS}."
+        return Xgb2SqlError(
+            f"Checking this model needs xgboost {release}, which wrote it. The installed "
+            f"{dotted(INSTALLED)} cannot stand in: {reason}. "
+            f"This says nothing against the SQL. {remedy}"
+        )
+
+
+def _as_xgboost_writes(data: bytes) -> bytes:
+    """Undo what an editor may have done to the text, since xgboost's parser takes none of it."""
+    if data.startswith(b'{"learner":{"') or is_ubjson(data):
+        return data
+    document = json.loads(data)
+    return json.dumps(document, ensure_ascii=False, separators=(",", ":")).encode(errors="replace")
+
+
+def _fails_trial(data: bytes) -> bool:
+    command = [sys.executable, "-P", "-c", TRIAL]
+    return subprocess.run(command, input=data, capture_output=True).returncode != 0
+
+
+def _cause(error: Exception) -> str:
+    return re.sub(r"^\[[\d:]+\] \S+ ", "", str(error).split("\n")[0])[:200].rstrip(". ")

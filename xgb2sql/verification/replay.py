@@ -1,0 +1,70 @@
+"""Follow rows through our reading of the model, to count leaves and to size the tolerance.
+
+xgboost adds leaves in float32 and the SQL in doubles. Doing both here gives that drift for each
+row. The slack on top covers single roundings and other orders of summation: three times their
+root sum of squares, which is over five standard deviations.
+"""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from xgb2sql.float32 import ROUNDOFF
+from xgb2sql.model import Link, Model, Node, Split
+from xgb2sql.routing import Array, as_xgboost_sees, goes_left
+
+SLACK = 3
+SMALLEST_FLOAT32 = 2.0**-149
+
+
+@dataclass(frozen=True)
+class Replay:
+    margins: Array  # rows by outputs
+    tolerance: Array
+    leaves: set[tuple[int, int]]  # those reached, by tree and path
+
+
+def replay(model: Model, columns: Mapping[int, Array], rows: int) -> Replay:
+    seen = {feature: as_xgboost_sees(values, model.missing) for feature, values in columns.items()}
+    intercepts = np.array(model.intercepts)[:, np.newaxis]
+    exact = np.repeat(intercepts, rows, axis=1)
+    running = exact.astype(np.float32)
+    # An expectile's intercept passes through a logarithm, whose error is not relative to it.
+    squares = exact**2 + (model.objective.link is Link.EXPECTILES)
+
+    def add(output: int, amounts: Array) -> None:
+        exact[output] += amounts
+        running[output] += amounts.astype(np.float32)
+        # Some releases add the intercept to each dart tree and take it off again.
+        squares[output] += np.maximum(exact[output] ** 2, intercepts[output] ** 2) + amounts**2
+
+    leaves = set()
+    with np.errstate(over="ignore", invalid="ignore"):
+        for number, tree in enumerate(model.trees):
+            amounts = np.empty(rows)
+            for path, value, arrived in walk(tree.root, seen, rows):
+                amounts[arrived] = value
+                leaves.add((number, path))
+            add(tree.output, amounts)
+        for weight in model.weights:
+            add(weight.output, np.nan_to_num(seen[weight.feature]).astype(float) * weight.value)
+        slack = SLACK * ROUNDOFF * np.sqrt(squares) + (len(model.trees) + 1) * SMALLEST_FLOAT32
+        return Replay(exact.T, (np.abs(running - exact) + slack).T, leaves)
+
+
+def walk(root: Node, seen: Mapping[int, Array], rows: int) -> Iterator[tuple[int, float, Array]]:
+    """Each leaf that some row reaches: its path in binary, its value, and those rows."""
+    pending = [(root, 1, np.arange(rows))]
+    while pending:
+        node, path, arrived = pending.pop()
+        if not arrived.size:
+            continue
+        if isinstance(node, Split):
+            left = goes_left(node.rule, seen[node.rule.feature][arrived])
+            pending += (
+                (node.left, 2 * path, arrived[left]),
+                (node.right, 2 * path + 1, arrived[~left]),
+            )
+        else:
+            yield path, node, arrived

@@ -1,0 +1,99 @@
+"""The outcome of a verification."""
+
+import json
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from xgb2sql.errors import Xgb2SqlError, counted
+
+
+@dataclass(frozen=True)
+class Difference:
+    row: int  # from 1
+    column: str
+    sql: float | str | None
+    xgboost: float | str
+    tolerance: float
+    features: Mapping[str, float | str | None]
+
+
+@dataclass(frozen=True)
+class Report:
+    """What `verify` found. It is true when no row differs."""
+
+    fingerprint: str
+    method: str
+    rows: int
+    rows_differing: int
+    ties: int
+    largest_error: float
+    leaves_reached: int
+    leaves_reachable: int
+    rows_with_unseen_labels: int
+    unseen_labels: Mapping[str, int]  # rows, by feature
+    worst: Sequence[Difference]
+    notes: Sequence[str]
+
+    @property
+    def ok(self) -> bool:
+        return self.rows_differing == 0
+
+    def __bool__(self) -> bool:
+        return self.ok
+
+    def to_json(self) -> str:
+        return json.dumps(_strict({"ok": self.ok, **asdict(self)}), indent=2)
+
+    def __str__(self) -> str:
+        rows = counted(self.rows, "row")
+        verdict = f"OK: the SQL gives xgboost's answer on {rows}."
+        if not self.ok:
+            verdict = f"FAILED: the SQL differs from xgboost on {self.rows_differing:,} of {rows}."
+        facts = {
+            "model": self.fingerprint,
+            "checked": self.method,
+            "leaves reached": f"{self.leaves_reached:,} of {self.leaves_reachable:,} reachable",
+            "largest error": f"{self.largest_error:.2g}",
+            "rows that differ": f"{self.rows_differing:,}",
+        }
+        if self.ties:
+            facts["ties"] = f"{counted(self.ties, 'row')} where classes tie within float32 rounding"
+        if self.unseen_labels:
+            each = ", ".join(f"{name}: {rows:,}" for name, rows in self.unseen_labels.items())
+            facts["unseen labels"] = f"{counted(self.rows_with_unseen_labels, 'row')} ({each})"
+        lines = [verdict, *(f"  {name:<17} {fact}" for name, fact in facts.items()), *self.notes]
+        if self.worst:
+            lines.append("Worst rows:")
+        for found in self.worst:
+            lines += [
+                f"  row {found.row}: {found.column} is {found.sql!r}, and xgboost gives "
+                f"{found.xgboost!r} (tolerance {found.tolerance:.2g})",
+                f"    {_some(found.features)}",
+            ]
+        return "\n".join(lines)
+
+
+class VerificationError(Xgb2SqlError):
+    """`verify=True` found a difference. The `report` attribute has the details."""
+
+    def __init__(self, report: Report) -> None:
+        super().__init__(report)
+        self.report = report
+
+
+def _some(features: Mapping[str, object], most: int = 12) -> str:
+    shown = [
+        f"{name}={'NULL' if value is None else repr(value)}" for name, value in features.items()
+    ]
+    return ", ".join(shown[:most]) + (", ... (--json has them all)" if shown[most:] else "")
+
+
+def _strict(value: Any) -> Any:
+    """JSON has no NaN or infinity."""
+    if isinstance(value, dict):
+        return {key: _strict(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_strict(item) for item in value]
+    return str(value) if isinstance(value, float) and not math.isfinite(value) else value
