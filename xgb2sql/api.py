@@ -10,11 +10,11 @@ from typing import Unpack
 
 from xgb2sql.errors import note
 from xgb2sql.files import refuse_overwriting
-from xgb2sql.job import Job, prepare
+from xgb2sql.job import Job, advise_on_threshold, prepare
 from xgb2sql.options import FilePath, Keywords, Options
 from xgb2sql.output import is_folder, write_statements
 from xgb2sql.read import ModelSource
-from xgb2sql.sql.statements import scoring_statements, statements
+from xgb2sql.sql.statements import parts_to_check, statements
 from xgb2sql.verification.report import Report, VerificationError
 
 
@@ -77,7 +77,7 @@ def verification_sql(model: ModelSource, **options: Unpack[Keywords]) -> list[st
     from xgb2sql.verification.oracle import Oracle
 
     job = prepare(model, Options(**options))
-    parts = [written.part for written in scoring_statements(job, must_leave_room=True)]
+    parts = parts_to_check(job, must_leave_room=True)
     job, oracle = job.with_margins(), Oracle(job)
     if len(parts) > 1:
         note(f"The model is checked in {len(parts)} parts. Run each query by itself.")
@@ -86,10 +86,15 @@ def verification_sql(model: ModelSource, **options: Unpack[Keywords]) -> list[st
 
 def _compile(job: Job, verify_first: bool, may_split: bool) -> list[str]:
     compiled = statements(job, may_split)
+    advise_on_threshold(job)
     if verify_first:
-        from xgb2sql.verification.run import Rows, run
-
-        if not (report := run(job, Rows())):
-            raise VerificationError(report)
-        note(f"Verified on {report.rows:,} rows: {report.method}.")
+        require_verified(job)
     return compiled
+
+
+def require_verified(job: Job) -> None:
+    from xgb2sql.verification.run import Rows, run
+
+    if not (report := run(job, Rows())):
+        raise VerificationError(report)
+    note(f"Verified on {report.rows:,} rows: {report.method}.")

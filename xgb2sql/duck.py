@@ -10,10 +10,11 @@ import duckdb
 import sqlglot
 from sqlglot import exp
 
-from xgb2sql.errors import Xgb2SqlError, listed, suggest
+from xgb2sql.errors import Xgb2SqlError
 from xgb2sql.job import Job
 from xgb2sql.sql.dialect import Dialect, load_dialect
 from xgb2sql.sql.source import dialect_of, feature_values
+from xgb2sql.text import listed, suggest
 
 TABLE = "xgb_rows"
 Connection = duckdb.DuckDBPyConnection
@@ -54,16 +55,16 @@ def load(
     path: Path,
     job: Job,
     numbers: Iterable[str] = (),
-    texts: Iterable[str] = (),
+    labels: Iterable[str] = (),
 ) -> int:
-    """Copy a CSV or Parquet file into TABLE, and count its rows.
+    """Make a CSV or Parquet file available as TABLE, and count its rows.
 
     It must have the job's features, and these further columns.
     """
     if not path.is_file():
         raise Xgb2SqlError(f"There is no file {path}. Give --data a CSV or Parquet file.")
     sources = _source_columns(job)
-    text_columns = [*texts, *(name for name, is_text in sources.items() if is_text)]
+    text_columns = [*labels, *(name for name, is_text in sources.items() if is_text)]
     literal = load_dialect("duckdb").label
     pattern = literal(glob.escape(str(path.resolve())))
     parquet = path.suffix.lower() in (".parquet", ".pq", ".parq")
@@ -86,7 +87,8 @@ def load(
         names = sorted({present[name.lower()] for name in text_columns})
         types = ", ".join(f"{literal(name)}: 'VARCHAR'" for name in names)
         reader += f", types = {{{types}}}"
-    [(count,)] = connection.execute(f"CREATE TABLE {TABLE} AS FROM {reader})").fetchall()
+    connection.execute(f"CREATE {'VIEW' if parquet else 'TABLE'} {TABLE} AS FROM {reader})")
+    [(count,)] = connection.execute(f"SELECT COUNT(*) FROM {TABLE}").fetchall()
     if not count:
         raise Xgb2SqlError(f"{path} has no rows. Give --data a file with some.")
     return int(count)

@@ -4,13 +4,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from xgb2sql.errors import Xgb2SqlError, counted, note, suggest
+from xgb2sql.errors import Xgb2SqlError, note
 from xgb2sql.fingerprint import fingerprint
 from xgb2sql.model import Label, Link, Model
 from xgb2sql.options import Options
 from xgb2sql.read import ModelSource, read
 from xgb2sql.read.labels import require_labels, with_labels
 from xgb2sql.read.saved import Saved, own_missing
+from xgb2sql.text import counted, suggest
 from xgb2sql.transform.missing import with_missing
 from xgb2sql.transform.rebalance import margin_shifts, rebalance
 from xgb2sql.transform.rounds import first_rounds
@@ -188,13 +189,17 @@ def _advise(job: Job) -> None:
             f"{counted(saved.model.rounds, 'round')}, as the scikit-learn wrapper does. "
             "To match Booster.predict, pass --iterations all."
         )
-    if job.shifts and options.threshold is None and objective.name == "binary:logistic":
-        note(
-            "predicted_class compares the rebalanced probability with 0.5, which few rows of a "
-            "rare class reach. Choose your own cut with --threshold."
-        )
     if not job.shifts and objective.log_odds and saved.class_weight != 1:
         note(
             f"scale_pos_weight={saved.class_weight:g} distorts this model's probabilities; "
             "--undo-class-weight corrects them."
+        )
+
+
+def advise_on_threshold(job: Job) -> None:
+    binary = job.model.objective.name == "binary:logistic"
+    if binary and job.shifts and job.options.threshold is None:
+        note(
+            "predicted_class compares the rebalanced probability with 0.5, which few rows of a "
+            "rare class reach. Choose your own cut with --threshold."
         )

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from os import PathLike
 from typing import Literal, TypeAlias, TypedDict, get_args
 
-from xgb2sql.errors import Xgb2SqlError, suggest
+from xgb2sql.errors import Xgb2SqlError
 from xgb2sql.model import Label
+from xgb2sql.text import suggest
 
 FilePath: TypeAlias = str | PathLike[str]
 Numbers: TypeAlias = float | Sequence[float]
@@ -70,7 +71,7 @@ class Options:
         return ("*",) if "*" in names else names
 
 
-class Keywords(TypedDict, total=False):
+class ScoringKeywords(TypedDict, total=False):
     """The fields of Options, so that editors and type checkers know them as keyword arguments."""
 
     feature_names: Sequence[str] | None
@@ -96,6 +97,9 @@ class Keywords(TypedDict, total=False):
     quote: Quote
     merge_trees: bool
     max_bytes: int | None
+
+
+class Keywords(ScoringKeywords, total=False):
     statement: Statement
     name: str | None
     replace: bool

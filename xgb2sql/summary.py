@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Unpack
 
-from xgb2sql.errors import Xgb2SqlError, counted, listed
+from xgb2sql.errors import Xgb2SqlError
 from xgb2sql.job import Job, draft
 from xgb2sql.model import Label, count_splits, depth
-from xgb2sql.options import Keywords, Options
+from xgb2sql.options import Options, ScoringKeywords
 from xgb2sql.read import ModelSource, read
 from xgb2sql.read.labels import unlabelled
 from xgb2sql.read.saved import dotted
@@ -18,6 +18,7 @@ from xgb2sql.sql.layout import Written
 from xgb2sql.sql.names import slug
 from xgb2sql.sql.parts import Part, part_of
 from xgb2sql.sql.statements import statement
+from xgb2sql.text import counted, listed, table
 
 VIEW_OVERHEAD = 200  # bytes for CREATE VIEW and a long name
 
@@ -82,22 +83,23 @@ class Summary:
             *map(_size_row, self.sizes),
         ]
         sections = {
-            "Columns that the table needs": _table(columns),
+            "Columns that the table needs": table(columns),
             "Unused features": [listed(self.unused_features, most=20)]
             if self.unused_features
             else [],
             "Options that this model needs": self.needs or ["none"],
             "Worth knowing": self.advice,
-            "Size": _table(sizes) + [f"{s.dialect}: {s.refusal}" for s in self.sizes if s.refusal],
+            "Size": table(sizes, left=1)
+            + [f"{s.dialect}: {s.refusal}" for s in self.sizes if s.refusal],
         }
-        lines = _table([(name, str(fact)) for name, fact in facts.items()])
+        lines = table([(name, str(fact)) for name, fact in facts.items()])
         for title, body in sections.items():
             if body:
                 lines += ["", title, *(f"  {line}" for line in body)]
         return "\n".join(lines)
 
 
-def inspect(model: ModelSource, **options: Unpack[Keywords]) -> Summary:
+def inspect(model: ModelSource, **options: Unpack[ScoringKeywords]) -> Summary:
     """Describe a model. Unlike `to_sql`, this works while its category labels are lacking."""
     settings = Options(**options)
     job = draft(read(model, settings), settings)
@@ -169,7 +171,7 @@ def _size(job: Job, whole: Part, name: str) -> Size:
     renamed = {
         i: slug(f.name) + "_" for i, f in job.model.used.items() if dialect.objection(f.name)
     }
-    options = replace(job.options, dialect=name, statement="select", name=None, replace=False)
+    options = replace(job.options, dialect=name)
     job = replace(job, options=options, expressions=renamed | dict(job.expressions))
     try:
         usual, compact = (
@@ -197,8 +199,3 @@ def _size_row(size: Size) -> tuple[str, ...]:
         *counts,
         *("fits" if fit else "no" for fit in (size.fits_query, size.fits_view)),
     )
-
-
-def _table(rows: Sequence[Sequence[str]]) -> list[str]:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]

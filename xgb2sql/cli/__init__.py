@@ -6,9 +6,11 @@ from typing import Any
 import click
 
 import xgb2sql
+from xgb2sql.calibration import DEFAULT_BINS
 from xgb2sql.cli import flags
 from xgb2sql.cli.flags import flag, given, section, switch
 from xgb2sql.cli.shell import CHECK_FAILED, Group, emit, progress_bar
+from xgb2sql.dbt.target import Materialized
 from xgb2sql.files import refuse_overwriting
 from xgb2sql.output import write_statements
 
@@ -35,7 +37,7 @@ def main() -> None:
 @main.command("compile")
 @flags.scoring
 @flags.statement
-@section("Output", flags.output, switch("--verify", "Verify first, and emit nothing on failure."))
+@section("Output", flags.output, flags.verify_first)
 @flags.about_the_model
 def compile_(model: str, output: str | None, **options: Any) -> None:
     """Print the SQL that scores a table.
@@ -70,11 +72,8 @@ def verify(model: str, emit_sql: bool, output: str | None, as_json: bool, **opti
     """
     options = given(options)
     if emit_sql:
-        if as_json or options.keys() & {"data", "expected", "connection", "sample"}:
-            raise xgb2sql.Xgb2SqlError(
-                "--emit-sql prints a query that holds its own rows. Leave out --data, --expected, "
-                "--connection, --sample and --json."
-            )
+        others = options | {"json": as_json}
+        refuse_beside_emit_sql(others, "data", "expected", "connection", "sample", "json")
         if output is None:
             emit("\n".join(xgb2sql.verification_sql(model, **options)))
         else:
@@ -97,3 +96,71 @@ def inspect(model: str, as_json: bool, **options: Any) -> None:
     """Show what the model is, what it needs, and where it fits."""
     summary = xgb2sql.inspect(model, **given(options))
     emit(summary.to_json() if as_json else summary)
+
+
+@main.command()
+@section(
+    "The dbt model",
+    flag("--name=NAME", "Its name, such as churn_scores.", required=True),
+    flag("--ref=MODEL", "The dbt model or seed to score."),
+    flag("--source=SOURCE.TABLE", "Or: the source to score."),
+    flag("--project-dir=DIR", "The folder with dbt_project.yml. Default: this one."),
+    flag("--materialized", "Default: table.", type=flags.choice(Materialized)),
+    flag("--unique-key=COLUMN", "The key of an incremental model. Repeatable.", multiple=True),
+    flag("--model-version=TEXT", "For the model_version column. Default: the fingerprint."),
+    switch("--no-parity-test", "Leave out the test against xgboost, as a dump must."),
+    flags.verify_first,
+    switch("--force", "Overwrite files that were edited, or that xgb2sql did not write."),
+    switch("--check", "Write nothing, and exit with 1 if the files are out of date."),
+)
+@flags.scoring_without_table
+@flags.about_the_model
+def dbt(model: str, no_parity_test: bool, check: bool, **options: Any) -> int:
+    """Add the model to a dbt project, with docs and tests."""
+    changes = xgb2sql.write_dbt(
+        model, parity_test=not no_parity_test, check=check, **given(options)
+    )
+    for path in changes.written:
+        emit(f"{'out of date' if check else 'wrote'}  {path}")
+    for path in changes.removed:
+        emit(f"{'not needed ' if check else 'removed'}  {path}")
+    if not changes:
+        emit("All files are up to date.")
+    elif not check:
+        parts = (
+            "+"
+            if any("_part_" in path.name for path in (*changes.written, *changes.unchanged))
+            else ""
+        )
+        emit(f"Next: dbt build --select {parts}{options['name']}")
+    return CHECK_FAILED if check and changes else 0
+
+
+@main.command()
+@section(
+    "Calibration",
+    flags.data,
+    flag("--label=COLUMN", "What really happened: 0/1, booleans or --class-labels.", required=True),
+    flag("--bins=N", f"The number of bins of near-equal count. Default: {DEFAULT_BINS}.", type=int),
+    flag("--top=N", "Also count the positives among the N highest scores.", type=int),
+    flag("--csv=FILE", "Write the table to this file too."),
+    flag("--plot=FILE", "Draw it, as .png or .svg."),
+    switch("--emit-sql", "Print a query that makes the table from --table in your warehouse."),
+)
+@flags.scoring
+@flags.about_the_model
+def calibration(model: str, emit_sql: bool, **options: Any) -> None:
+    """Compare predicted with actual rates, by bin."""
+    options = given(options)
+    if emit_sql:
+        refuse_beside_emit_sql(options, "data", "top", "csv", "plot")
+        emit(xgb2sql.calibration_sql(model, **options))
+    elif "data" not in options:
+        raise xgb2sql.Xgb2SqlError("There are no rows to score. Pass --data FILE, or --emit-sql.")
+    else:
+        emit(xgb2sql.calibrate(model, **options))
+
+
+def refuse_beside_emit_sql(options: dict[str, Any], *names: str) -> None:
+    if used := [f"--{name}" for name in names if options.get(name) not in (None, False)]:
+        raise xgb2sql.Xgb2SqlError(f"--emit-sql only prints a query. Leave out {', '.join(used)}.")

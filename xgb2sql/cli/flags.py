@@ -45,6 +45,10 @@ def given(values: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in values.items() if value is not None and value != ()}
 
 
+def choice(literal: object) -> "click.Choice[str]":
+    return click.Choice(get_args(literal), case_sensitive=False)
+
+
 def names(text: str) -> list[str]:
     return next(csv.reader([text.replace("\n", " ")], skipinitialspace=True))
 
@@ -80,7 +84,7 @@ column = flag(
 quote = flag(
     "--quote",
     "Which names to quote. Default: auto, all but plain lower-case ones.",
-    type=click.Choice(get_args(Quote), case_sensitive=False),
+    type=choice(Quote),
 )
 merge_trees = switch("--merge-trees", "Merge trees where that makes the SQL smaller and faster.")
 max_bytes = flag("--max-bytes=N", "Override the dialect's limit on one statement.", type=int)
@@ -88,26 +92,18 @@ output = flag("-o --output=PATH", "Write to a file, or to DIR/ with one file per
 as_json = switch("--json as_json", "Print JSON, for scripts.")
 data = flag("--data=FILE", "Your own rows, as CSV or Parquet.")
 
-scoring = section(
-    "Scoring",
-    dialect,
-    table,
-    keep,
-    margin,
-    threshold,
-    class_labels,
-    column,
-    quote,
-    merge_trees,
-    max_bytes,
-)
+verify_first = switch("--verify", "Verify first, and emit nothing if that fails.")
+
+_scoring = (keep, margin, threshold, class_labels, column, quote, merge_trees, max_bytes)
+scoring = section("Scoring", dialect, table, *_scoring)
+scoring_without_table = section("Scoring", dialect, *_scoring)
 
 statement = section(
     "What to create",
     flag(
         "--as statement",
         "Default: select. A function is for Postgres.",
-        type=click.Choice(get_args(Statement), case_sensitive=False),
+        type=choice(Statement),
     ),
     flag("--name=NAME", "The name of the table, view or function."),
     switch("--replace", "Replace it if it exists."),

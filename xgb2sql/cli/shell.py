@@ -10,7 +10,7 @@ from typing import Any
 import click
 
 from xgb2sql import Note, VerificationError, Xgb2SqlError
-from xgb2sql.errors import suggest
+from xgb2sql.text import suggest
 
 CHECK_FAILED, BAD_INPUT = 1, 2
 

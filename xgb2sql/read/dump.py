@@ -5,13 +5,14 @@ import re
 from typing import Any, Literal
 
 from xgb2sql import float32
-from xgb2sql.errors import Xgb2SqlError, counted, listed, note
+from xgb2sql.errors import Xgb2SqlError, note
 from xgb2sql.model import Among, Below, Feature, Link, Model, Node, Rule, Split, Tree
 from xgb2sql.options import Options, as_tuple
 from xgb2sql.read import objectives
 from xgb2sql.read.dump_nodes import Nodes, parse_trees
 from xgb2sql.read.features import with_names
 from xgb2sql.read.saved import NEWEST_RELEASE, Saved, dotted, within_limit
+from xgb2sql.text import counted, listed
 
 
 def read_dump(content: str | list[Any], origin: str, options: Options) -> Saved:

@@ -6,9 +6,10 @@ from dataclasses import replace
 from itertools import pairwise
 from typing import Any
 
-from xgb2sql.errors import Xgb2SqlError, listed
+from xgb2sql.errors import Xgb2SqlError
 from xgb2sql.model import Feature, Label
 from xgb2sql.read.saved import Release, Saved, within_limit
+from xgb2sql.text import listed
 
 
 def stored_features(

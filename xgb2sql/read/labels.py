@@ -9,12 +9,13 @@ from numbers import Integral
 from pathlib import Path
 from typing import Any
 
-from xgb2sql.errors import Xgb2SqlError, listed, note, suggest
+from xgb2sql.errors import Xgb2SqlError, note
 from xgb2sql.files import read_bytes
 from xgb2sql.model import Among, Label, Model
 from xgb2sql.options import Categories, Options
 from xgb2sql.read.formats import as_text, parse_json
 from xgb2sql.read.saved import Saved, dotted
+from xgb2sql.text import listed, suggest
 
 
 def with_labels(saved: Saved, options: Options) -> Model:

@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from itertools import pairwise
 
 from xgb2sql import float32
-from xgb2sql.errors import Xgb2SqlError, suggest
+from xgb2sql.errors import Xgb2SqlError
 from xgb2sql.model import Link, Objective
 from xgb2sql.read.saved import Change, Release
+from xgb2sql.text import suggest
 
 LOGITRAW_TAKES_A_MARGIN = Change((1, 3, 1), "the base_score of binary:logitraw")
 BASE_SCORE_IS_CLAMPED = Change((3, 2), "a base_score this close to 0 or 1")

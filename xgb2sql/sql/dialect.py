@@ -3,7 +3,8 @@
 import math
 import re
 import tomllib
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from functools import cache, cached_property
 from importlib.resources import files
 from typing import Any
@@ -11,9 +12,10 @@ from typing import Any
 import sqlglot
 from sqlglot import exp
 
-from xgb2sql.errors import Xgb2SqlError, suggest
+from xgb2sql.errors import Xgb2SqlError
 from xgb2sql.model import Label
 from xgb2sql.options import Quote
+from xgb2sql.text import suggest
 
 FOLDER = files("xgb2sql.dialects")
 NAMES = sorted(f.name.removesuffix(".toml") for f in FOLDER.iterdir() if f.name.endswith(".toml"))
@@ -54,6 +56,7 @@ class Dialect:
     # Statements
     replaces_tables: bool = True
     plpgsql: bool = False
+    dbt_incremental: Mapping[str, str] = field(default_factory=dict)  # further model config
 
     def sql(self, node: exp.Expr, pretty: bool = False) -> str:
         return node.sql(self.sqlglot, copy=False, pretty=pretty, comments=False)

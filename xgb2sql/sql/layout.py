@@ -10,6 +10,7 @@ from xgb2sql.sql.parts import Part, part_of
 from xgb2sql.sql.source import dialect_of
 
 MIN_PROBE_ROWS = 4
+SPLIT_IT = "Use --as table --name NAME -o DIR/, which scores it in several statements."
 
 
 class Written(NamedTuple):
@@ -34,7 +35,14 @@ def statement_limit(job: Job) -> int | None:
     return query_limit(job)
 
 
-def lay_out(job: Job, write: Write, must_leave_room: bool = False) -> list[Written]:
+def lay_out(
+    job: Job,
+    write: Write,
+    *,
+    may_split: bool,
+    must_leave_room: bool = False,
+    remedy: str = SPLIT_IT,
+) -> list[Written]:
     """The parts, each as `write` has it. They leave room for the probe rows of a check.
 
     Unless it must, a model that fits only without that room stays in one part.
@@ -47,20 +55,14 @@ def lay_out(job: Job, write: Write, must_leave_room: bool = False) -> list[Writt
     smallest = min(readable, Written(compact, write(compact)), key=lambda written: written.size)
     if smallest.size <= (budget if must_leave_room else limit):
         return [smallest]
-    if job.options.statement in ("view", "function") or len(whole.trees) < 2:
-        raise too_large(job, smallest.size)
-    return _split(job, write, budget, smallest)
+    if may_split and len(whole.trees) > 1:
+        return _split(job, write, budget, smallest)
 
-
-def too_large(job: Job, size: int) -> Xgb2SqlError:
-    kind = {"select": "query"}.get(job.options.statement, job.options.statement)
-    holder = "--max-bytes" if job.options.max_bytes else f"{dialect_of(job).title}, for a {kind},"
-    remedy = "Use --as table --name NAME -o DIR/, which scores it in several statements."
-    if len(job.model.trees) < 2:
-        remedy = "Train a smaller model."
-    return Xgb2SqlError(
-        f"At its most compact the SQL takes {size:,} bytes, and {holder} allows "
-        f"{statement_limit(job):,}. {remedy}"
+    kind = "view" if job.options.statement == "view" else "statement"
+    holder = "--max-bytes" if job.options.max_bytes else f"{dialect_of(job).title}, in one {kind},"
+    raise Xgb2SqlError(
+        f"At its most compact the SQL takes {smallest.size:,} bytes, and {holder} allows "
+        f"{limit:,}. {remedy if len(whole.trees) > 1 else 'Train a smaller model.'}"
     )
 
 

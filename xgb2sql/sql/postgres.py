@@ -38,7 +38,7 @@ def function(job: Job, part: Part, name: str) -> str:
         for column in job.output_columns
     }
     values = {index: f"${position}" for position, index in enumerate(used, start=1)}
-    query = select(job, part, Source("(SELECT)", values))
+    query = select(job, part, Source("(SELECT) AS one_row", values))
     casts = ", ".join(f"CAST({column} AS {kind})" for column, kind in returned.items())
     body = f"BEGIN\nRETURN QUERY SELECT {casts} FROM (\n{query}\n) AS scores;\nEND"
     create = "CREATE OR REPLACE" if job.options.replace else "CREATE"

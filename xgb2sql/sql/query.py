@@ -34,8 +34,7 @@ def select(job: Job, part: Part, source: Source, per_row: bool = False) -> str:
         stages, kept = _keeping_all(job, part, stages, dialect)
         query = _chain(stages, kept, f"{source.relation} AS {SOURCE}", dialect, frame)
     else:
-        relation = source.relation + (f" AS {SOURCE}" if source.relation.endswith(")") else "")
-        query = _chain(stages, [list(source.keep) for _ in stages], relation, dialect, frame)
+        query = _chain(stages, [list(source.keep) for _ in stages], source.relation, dialect, frame)
     return frame.filled(dialect.sql(query, pretty=True))
 
 

@@ -1,8 +1,9 @@
 """Where a query's rows come from, and which of their columns it reads and keeps."""
 
 import shlex
+from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import sqlglot
 from sqlglot import exp
@@ -17,10 +18,11 @@ DEFAULT_TABLE = "features"
 
 @dataclass(frozen=True)
 class Source:
-    relation: str  # SQL to follow FROM, without an alias
+    relation: str  # SQL to follow FROM
     values: Mapping[int, str]  # SQL for each used feature
     keep: tuple[str, ...] = ()  # SQL for each kept column, or just "*"
     names: frozenset[str] | None = frozenset()  # what helpers must avoid; None if unknown
+    constants: Mapping[str, str] = field(default_factory=dict)  # further output columns
 
     @property
     def keeps_all(self) -> bool:
@@ -62,6 +64,15 @@ def feature_values(job: Job) -> dict[int, str]:
                     f"{dialect.title}. Say where one of them is: --column FEATURE=COLUMN"
                 )
     return values
+
+
+def probe_names(job: Job) -> dict[int, str]:
+    """Probe rows use a feature's name, unless --column replaces it or only case sets it apart."""
+    uses = Counter(feature.name.lower() for feature in job.model.used.values())
+    return {
+        i: f"xgb_feature_{i}" if i in job.expressions or uses[f.name.lower()] > 1 else f.name
+        for i, f in job.model.used.items()
+    }
 
 
 def _kept(job: Job) -> tuple[str, ...]:

@@ -46,12 +46,12 @@ def scoring_stages(job: Job, part: Part, source: Source) -> list[Stage]:
         stages.append(Stage("bins", _unchanged([*passed, *brought]) | conditions.bins, fenced=True))
     stages.append(Stage("margins", _unchanged(passed) | sums, fenced=part.last))
     if not part.last:
-        return [*stages, Stage("handover", _unchanged(handed.columns))]
+        return [*stages, Stage("handover", _unchanged(handed.columns) | {**source.constants})]
 
     link = LinkWriter(job, margins, dialect, names)
     remedy = "Choose other --class-labels."
     outputs = [column(name, dialect, remedy) for name in job.output_columns]
-    scores = Stage("scores", dict(zip(outputs, link.outputs(), strict=True)))
+    scores = Stage("scores", dict(zip(outputs, link.outputs(), strict=True)) | {**source.constants})
     return [*stages, *link.stages, scores]
 
 

@@ -1,6 +1,7 @@
 """What the user runs: a SELECT, or the statements that create a table, a view or a function."""
 
 from dataclasses import replace
+from functools import partial
 
 from sqlglot import exp
 
@@ -9,7 +10,7 @@ from xgb2sql.job import Job
 from xgb2sql.sql import postgres
 from xgb2sql.sql.dialect import Dialect, raw
 from xgb2sql.sql.header import MARK, comment, header
-from xgb2sql.sql.layout import Written, lay_out, statement_limit, too_large
+from xgb2sql.sql.layout import Written, lay_out, statement_limit
 from xgb2sql.sql.names import TableName
 from xgb2sql.sql.parts import Part
 from xgb2sql.sql.query import select
@@ -18,11 +19,8 @@ from xgb2sql.sql.source import dialect_of, table_name, users_table
 
 def statements(job: Job, may_split: bool) -> list[str]:
     """Everything to run, in order."""
-    parts, kind, dialect = scoring_statements(job), job.options.statement, dialect_of(job)
-    if len(parts) > 1 and not (may_split and kind == "table"):
-        whole = Part(job.model, range(len(job.model.trees)), compact=True)
-        raise too_large(job, Written(whole, statement(job, whole)).size)
-
+    kind, dialect = job.options.statement, dialect_of(job)
+    parts = _laid_out(job, may_split and kind == "table", must_leave_room=False)
     if len(parts) > 1:
         note(f"Scoring in {len(parts)} parts. Run the statements in order, and stop at an error.")
     elif parts[0].part.compact:
@@ -37,9 +35,16 @@ def statements(job: Job, may_split: bool) -> list[str]:
     return [written.sql for written in parts] + [f"{title}{sql};\n" for sql in afterwards]
 
 
-def scoring_statements(job: Job, must_leave_room: bool = False) -> list[Written]:
+def parts_to_check(job: Job, must_leave_room: bool = False) -> list[Part]:
+    """The parts that the user gets. A SELECT too large for one is checked as its table would be."""
+    may_split = job.options.statement in ("select", "table")
+    return [written.part for written in _laid_out(job, may_split, must_leave_room)]
+
+
+def _laid_out(job: Job, may_split: bool, must_leave_room: bool) -> list[Written]:
     _check_options(job)
-    return lay_out(job, lambda part: statement(job, part), must_leave_room)
+    write = partial(statement, job)
+    return lay_out(job, write, may_split=may_split, must_leave_room=must_leave_room)
 
 
 def statement(job: Job, part: Part) -> str:

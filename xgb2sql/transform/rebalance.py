@@ -3,9 +3,10 @@
 import math
 from dataclasses import replace
 
-from xgb2sql.errors import Xgb2SqlError, counted, note
+from xgb2sql.errors import Xgb2SqlError, note
 from xgb2sql.model import Link, Model
 from xgb2sql.options import Numbers, Options, as_tuple
+from xgb2sql.text import counted
 
 SUM_TOLERANCE = 0.002  # lets 0.333,0.333,0.333 pass; scaling all rates alike changes nothing
 

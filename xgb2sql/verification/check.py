@@ -9,10 +9,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 from sqlglot import exp
 
-from xgb2sql.errors import Xgb2SqlError, counted
+from xgb2sql.errors import Xgb2SqlError
 from xgb2sql.job import Job
 from xgb2sql.model import Tree
-from xgb2sql.read.saved import dotted
 from xgb2sql.routing import Array, as_xgboost_sees
 from xgb2sql.sql.dialect import Dialect, raw
 from xgb2sql.sql.header import header
@@ -20,10 +19,11 @@ from xgb2sql.sql.layout import query_limit
 from xgb2sql.sql.parts import Part, handover
 from xgb2sql.sql.postgres import JIT_ADVICE
 from xgb2sql.sql.query import select
-from xgb2sql.sql.source import Source, dialect_of
+from xgb2sql.sql.source import Source, dialect_of, probe_names
+from xgb2sql.text import counted
 from xgb2sql.verification.answers import Answers, Classes, Numbers, answers
-from xgb2sql.verification.oracle import INSTALLED, Oracle, Predictions
-from xgb2sql.verification.probes import make_probes, probe_names
+from xgb2sql.verification.oracle import Oracle, Predictions
+from xgb2sql.verification.probes import make_probes
 from xgb2sql.verification.replay import Replay, replay, walk
 from xgb2sql.verification.values import encoded, literal
 
@@ -59,7 +59,7 @@ class Check:
 
     def summary(self, rows: int) -> str:
         return (
-            f"{counted(rows, 'probe row')} with the answers of xgboost {dotted(INSTALLED)}, "
+            f"{counted(rows, 'probe row')} with xgboost's answers, "
             f"reaching {self.leaves_reached[rows - 1]:,} of {self.leaves_reachable:,} leaves."
         )
 

@@ -1,7 +1,6 @@
 """Rows made to find mistakes: on both sides of every split, as close as doubles allow."""
 
 import math
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
@@ -10,7 +9,6 @@ from typing import TypeAlias
 import numpy as np
 
 from xgb2sql import float32
-from xgb2sql.job import Job
 from xgb2sql.model import Among, Below, Feature, Model, Node, Rule, Split, Tree, rules_by_feature
 from xgb2sql.routing import Array, as_xgboost_sees, goes_left
 from xgb2sql.verification.values import Value, encoded
@@ -77,15 +75,6 @@ def make_probes(model: Model, trees: Sequence[Tree], extra_trees: Sequence[Tree]
         rows += [{feature: position} for position in axis.special]
     rows += [{} for _ in range(MIN_ROWS - len(rows))]
     return Probes({feature: axis.values for feature, axis in axes.items()}, rows, reachable)
-
-
-def probe_names(job: Job) -> dict[int, str]:
-    """Each feature's own name, unless --column replaces that or only case sets it apart."""
-    uses = Counter(feature.name.lower() for feature in job.model.used.values())
-    return {
-        i: f"xgb_feature_{i}" if i in job.expressions or uses[f.name.lower()] > 1 else f.name
-        for i, f in job.model.used.items()
-    }
 
 
 class _Axis:

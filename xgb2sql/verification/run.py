@@ -13,11 +13,11 @@ from xgb2sql.read.saved import dotted
 from xgb2sql.sql.inputs import typed
 from xgb2sql.sql.parts import Part
 from xgb2sql.sql.query import select
-from xgb2sql.sql.source import Source, dialect_of, feature_values, table_name
-from xgb2sql.sql.statements import scoring_statements
+from xgb2sql.sql.source import Source, dialect_of, feature_values, probe_names, table_name
+from xgb2sql.sql.statements import parts_to_check
 from xgb2sql.verification import engines
 from xgb2sql.verification.oracle import INSTALLED, Oracle
-from xgb2sql.verification.probes import make_probes, probe_names
+from xgb2sql.verification.probes import make_probes
 from xgb2sql.verification.report import Report
 from xgb2sql.verification.tally import Tally
 
@@ -35,7 +35,7 @@ class Rows:
 
 
 def run(job: Job, rows: Rows, progress: Progress | None = None) -> Report:
-    parts = [written.part for written in scoring_statements(job)]
+    parts = parts_to_check(job)
     own_rows = rows.data is not None or (
         rows.connection is not None and job.options.table is not None
     )

@@ -1,0 +1,89 @@
+"""Score a file once in DuckDB, and take every figure from that."""
+
+from pathlib import Path
+
+from xgb2sql import duck
+from xgb2sql.calibration.query import bins_query, class_position, label_text, outcomes_query
+from xgb2sql.calibration.result import Bin, Calibration, Curve, Metrics, Top
+from xgb2sql.errors import Xgb2SqlError
+from xgb2sql.job import Job
+from xgb2sql.sql.dialect import load_dialect
+from xgb2sql.sql.parts import part_of
+from xgb2sql.sql.source import dialect_of
+from xgb2sql.text import listed
+
+SMALLEST_PROBABILITY = 1e-15  # keeps the log loss of a confident mistake finite
+
+
+def measure(job: Job, data: Path, label: str, bins: int, top: int | None) -> Calibration:
+    with duck.connect(data) as connection:
+        total = duck.load(connection, data, job, labels=[label])
+        labelled = _count_labels(connection, job, label)
+        outcomes = outcomes_query(job, part_of(job, range(len(job.model.trees))), duck.TABLE, label)
+        connection.execute(f"CREATE TABLE outcomes AS {duck.read_back(outcomes, dialect_of(job))}")
+        table = connection.execute(
+            bins_query(job, "FROM outcomes", bins, load_dialect("duckdb"))
+        ).fetchall()
+
+        several, curves = job.model.outputs > 1, []
+        for position in range(job.model.outputs) if several else [1]:
+            name = (job.classes or (0, 1))[position]
+            own = tuple(Bin(*row[several:]) for row in table if not several or row[0] == name)
+            rows = f"(FROM outcomes WHERE class_position = {position})"
+            before = _metrics(connection, rows, own, adjusted=False) if job.shifts else None
+            after = _metrics(connection, rows, own, adjusted=True)
+            best = _top(connection, rows, min(top, labelled), bool(job.shifts)) if top else None
+            curves.append(Curve(name, own, after, before, best))
+    return Calibration(labelled, total - labelled, tuple(curves))
+
+
+def _count_labels(connection: duck.Connection, job: Job, label: str) -> int:
+    dialect = load_dialect("duckdb")
+    position = class_position(job, label, "-1", dialect)
+    found = f"SELECT {label_text(label, dialect)} AS text, {position} AS class FROM {duck.TABLE}"
+    query = f"SELECT DISTINCT text FROM ({found}) WHERE class = -1 ORDER BY text LIMIT 6"
+    if unknown := [text for (text,) in connection.execute(query).fetchall()]:
+        raise Xgb2SqlError(
+            f"--label {label} holds {listed(unknown[:5])}{' and more' if unknown[5:] else ''}, and "
+            f"the model's classes are {listed(job.classes or (0, 1))}. Give --class-labels in the "
+            "order of training, the positive class last, and leave unknown labels empty."
+        )
+    [(count,)] = connection.execute(f"SELECT COUNT(class) FROM ({found})").fetchall()
+    if not count:
+        raise Xgb2SqlError(f"--label {label} is empty in every row. Name the column of outcomes.")
+    return int(count)
+
+
+def _metrics(
+    connection: duck.Connection, rows: str, bins: tuple[Bin, ...], adjusted: bool
+) -> Metrics:
+    p = "predicted" if adjusted else "unadjusted"
+    [(mean, rate, brier, log_loss)] = connection.execute(
+        f"""
+        SELECT FAVG({p}), AVG(happened), FAVG(({p} - happened) ** 2),
+            -FAVG(LN(GREATEST(IF(happened = 1, {p}, 1 - {p}), {SMALLEST_PROBABILITY})))
+        FROM {rows}
+        """
+    ).fetchall()
+    gaps = (
+        b.count * abs((b.predicted if adjusted else b.predicted_unadjusted or 0) - b.actual)
+        for b in bins
+    )
+    return Metrics(mean, rate, sum(gaps) / sum(b.count for b in bins), brier, log_loss)
+
+
+def _top(connection: duck.Connection, rows: str, count: int, rebalanced: bool) -> Top:
+    """Rows that tie at the cut count in proportion, so that their order does not matter."""
+    [(expected, actual, unadjusted)] = connection.execute(
+        f"""
+        WITH by_score AS (
+            SELECT predicted, AVG(happened) AS rate, FAVG(unadjusted) AS unadjusted, COUNT(*) AS n,
+                SUM(COUNT(*)) OVER (ORDER BY predicted DESC) - COUNT(*) AS above
+            FROM {rows} GROUP BY predicted
+        ), taken AS (
+            SELECT *, LEAST(n, {count} - above) AS share FROM by_score WHERE above < {count}
+        )
+        SELECT FSUM(share * predicted), FSUM(share * rate), FSUM(share * unadjusted) FROM taken
+        """
+    ).fetchall()
+    return Top(count, expected, actual, unadjusted if rebalanced else None)

@@ -1,0 +1,77 @@
+"""One dbt model for each part of the scoring. Most models need only one."""
+
+from dataclasses import dataclass, replace
+
+from xgb2sql.dbt.target import Target
+from xgb2sql.errors import Xgb2SqlError, note
+from xgb2sql.job import Job
+from xgb2sql.sql.header import header
+from xgb2sql.sql.layout import lay_out
+from xgb2sql.sql.names import PREFIX
+from xgb2sql.sql.parts import Part
+from xgb2sql.sql.query import select
+from xgb2sql.sql.source import Source, dialect_of, users_table
+
+VERSION_COLUMN = "model_version"
+DBT_OVERHEAD = 800  # bytes for dbt's query comment, its CREATE and the incremental filter
+MAX_CHAINED_VIEWS = 15  # as deep as BigQuery can query
+
+
+@dataclass(frozen=True)
+class Link:
+    part: Part
+    name: str
+    version_column: str  # SQL
+    version: str  # SQL
+    previous: "Link | None" = None
+
+    @property
+    def macro(self) -> str:
+        return f"score_{self.name}"
+
+    def sql(self, job: Job, source: Source) -> str:
+        # The macro's callers choose what to keep, so helper columns avoid every name.
+        source = replace(source, names=None, constants={self.version_column: self.version})
+        query = select(job, self.part, source, per_row=job.options.statement == "view")
+        return header(job, self.part) + query
+
+
+def links(job: Job, target: Target) -> list[Link]:
+    source, dialect = users_table(job), dialect_of(job)
+    if VERSION_COLUMN in map(str.lower, job.options.kept):
+        raise Xgb2SqlError(
+            f"--keep {VERSION_COLUMN} has the name of an output column. Leave it out."
+        )
+
+    def compiled(part: Part) -> str:
+        return _link(job, target, part, None).sql(job, source) + " " * DBT_OVERHEAD
+
+    chain: list[Link] = []
+    for written in lay_out(job, compiled, may_split=True, must_leave_room=True):
+        chain.append(_link(job, target, written.part, chain[-1] if chain else None))
+
+    if len(chain) > 1 and source.keeps_all and not dialect.star_except:
+        raise Xgb2SqlError(
+            f"In {dialect.title} a chain of models cannot --keep '*'. Name the columns, or leave "
+            "out --max-bytes."
+        )
+    if len(chain) > MAX_CHAINED_VIEWS and target.materialized == "view":
+        raise Xgb2SqlError(
+            f"The model needs {len(chain)} views, one on another, and the limit is "
+            f"{MAX_CHAINED_VIEWS}. Use --materialized table."
+        )
+    if len(chain) > 1:
+        note(f"Too large for one statement, the model is a chain of {len(chain)} dbt models.")
+    elif chain[0].part.compact:
+        note("Using the compact form, just as exact, to fit in one statement.")
+    return chain
+
+
+def _link(job: Job, target: Target, part: Part, previous: Link | None) -> Link:
+    dialect = dialect_of(job)
+    name, column, version = target.name, VERSION_COLUMN, target.model_version or job.fingerprint
+    if not part.last:  # partial sums are stale as soon as the parts are cut elsewhere
+        name, column = f"{name}_part_{part.number}", f"{PREFIX}part_version"
+        version = f"{job.fingerprint}/{part.trees.stop}"
+    typed = dialect.cast(dialect.label(version), "TEXT")
+    return Link(part, name, dialect.identifier(column), typed, previous)

@@ -1,0 +1,29 @@
+"""Keep users' text from being read as Jinja."""
+
+import re
+from collections.abc import Mapping
+
+
+def hole(name: str) -> str:
+    """Marks the place in SQL where Jinja will go. No name or label can hold a NUL."""
+    return f"\0<{name}>\0"
+
+
+def template(text: str, holes: Mapping[str, str] | None = None) -> str:
+    """Jinja that renders as exactly this text, but for the given holes."""
+    # Jinja would turn a carriage return into a line feed.
+    escaped = re.sub("[{\r]", lambda found: f"{{{{ {literal(found[0])} }}}}", text)
+    for marker, jinja in (holes or {}).items():
+        escaped = escaped.replace(marker, jinja)
+    return escaped
+
+
+def literal(value: object) -> str:
+    """Jinja reads Python's literals. Without braces in strings, dbt's own scanner does too."""
+    if isinstance(value, str):
+        return ascii(value).replace("{", "\\x7b").replace("}", "\\x7d") if value != "{" else "'{'"
+    if isinstance(value, Mapping):
+        return "{" + ", ".join(f"{literal(k)}: {literal(v)}" for k, v in value.items()) + "}"
+    if isinstance(value, list | tuple):
+        return f"[{', '.join(map(literal, value))}]"
+    return repr(value)

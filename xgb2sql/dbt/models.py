@@ -1,0 +1,122 @@
+"""The SQL files: the macro that scores, the model that calls it, and the test that does too."""
+
+from typing import TYPE_CHECKING
+
+from sqlglot import exp
+
+from xgb2sql.dbt.chain import DBT_OVERHEAD, Link
+from xgb2sql.dbt.jinja import hole, literal, template
+from xgb2sql.dbt.target import Target
+from xgb2sql.job import Job
+from xgb2sql.sql.dialect import raw
+from xgb2sql.sql.layout import query_limit
+from xgb2sql.sql.source import Source, dialect_of, probe_names, users_table
+
+if TYPE_CHECKING:
+    from xgb2sql.verification.check import Check
+
+NO_JIT = "SET LOCAL jit = off"
+
+
+def macro_file(job: Job, link: Link) -> str:
+    defaults, parameters = users_table(job), ["relation"]
+    holes = {hole("relation"): "{{ relation }}"}
+    keep = defaults.keep
+    if not defaults.keeps_all:
+        parameters.append(f"keep={literal(keep)}")
+        keep = (hole("keep"),)
+        holes[hole("keep") + ","] = "{% for column in keep %}{{ column }}, {% endfor %}"
+
+    values = dict(defaults.values)
+    if mapped := _mapped(job, link):
+        parameters.append(f"columns={literal({name: values[i] for i, name in mapped.items()})}")
+        for index, name in mapped.items():
+            values[index] = hole(f"feature {index}")
+            holes[values[index]] = f"{{{{ columns[{literal(name)}] }}}}"
+
+    body = template(link.sql(job, Source(hole("relation"), values, keep)), holes)
+    return f"{{% macro {link.macro}({', '.join(parameters)}) %}}\n{body}\n{{% endmacro %}}\n"
+
+
+def model_file(job: Job, target: Target, link: Link) -> str:
+    dialect = dialect_of(job)
+    keys = [dialect.identifier(key) for key in target.unique_key]
+    config: dict[str, object] = {"materialized": target.materialized}
+    if keys:
+        config |= {
+            "unique_key": keys if keys[1:] else keys[0],
+            "on_schema_change": "sync_all_columns",
+        }
+        config |= dialect.dbt_incremental
+    if dialect.plpgsql and target.materialized != "view":
+        config["pre_hook"] = NO_JIT
+    settings = ",\n".join(f"    {name}={literal(value)}" for name, value in config.items())
+
+    columns, current = "*", ""
+    if before := link.previous:
+        columns = (
+            dialect.sql(exp.Star(except_=[raw(before.version_column)]))
+            if dialect.star_except
+            else "*"
+        )
+        current = template(f"\n    WHERE {before.version_column} = {before.version}")
+    text = (
+        f"{{{{ config(\n{settings}\n) }}}}\n\n"
+        "WITH source_rows AS (\n"
+        f"    SELECT {columns} FROM {{{{ {_upstream(target, link)} }}}}{current}\n)"
+    )
+    if keys:
+        matches = [f"scored.{key} = source_rows.{key}" for key in keys]
+        matches.append(f"scored.{link.version_column} = {link.version}")
+        conditions = template("\n          AND ".join(matches))
+        text += (
+            ",\n\n-- New rows, and those that another version of the model scored.\n"
+            "unscored_rows AS (\n    SELECT * FROM source_rows\n    {% if is_incremental() %}\n"
+            "    WHERE NOT EXISTS (\n        SELECT 1 FROM {{ this }} AS scored\n"
+            f"        WHERE {conditions}\n    )\n    {{% endif %}}\n)"
+        )
+    call = f"{link.macro}({literal('unscored_rows' if keys else 'source_rows')})"
+    return f"{text}\n\nSELECT * FROM (\n    {{{{ {call} }}}}\n) AS scores\n"
+
+
+def parity_file(job: Job, link: Link, check: "Check") -> str:
+    arguments = [literal(check.source.relation)]
+    if not users_table(job).keeps_all:
+        arguments.append(f"keep={literal(check.source.keep)}")
+    if mapped := _mapped(job, link):
+        arguments.append(
+            f"columns={literal({n: check.source.values[i] for i, n in mapped.items()})}"
+        )
+
+    def query(scoring: str, rows: int) -> str:
+        return f"SELECT * FROM (\n{check.sql(scoring, rows)}\n) AS parity\nWHERE mismatches > 0\n"
+
+    compiled = link.sql(job, check.source)
+    rows = check.most_rows(
+        lambda n: len(query(compiled, n).encode()) + DBT_OVERHEAD, query_limit(job)
+    )
+    call = f"{{{{ {link.macro}({', '.join(arguments)}) }}}}"
+    lines = [
+        f"-- Fails if {link.macro} stops agreeing with xgboost in this warehouse.",
+        f"-- {check.summary(rows)}",
+        f"-- depends_on: {{{{ ref({literal(link.name)}) }}}}",
+    ]
+    if dialect_of(job).plpgsql:  # tests take no hooks
+        lines.append(f"{{% call statement() %}}{NO_JIT}{{% endcall %}}")
+    return "\n".join([*lines, template(query(hole("scoring"), rows), {hole("scoring"): call})])
+
+
+def _upstream(target: Target, link: Link) -> str:
+    if link.previous:
+        return f"ref({literal(link.previous.name)})"
+    if target.source:
+        return f"source({', '.join(map(literal, target.source.split('.', 1)))})"
+    return f"ref({literal(target.ref)})"
+
+
+def _mapped(job: Job, link: Link) -> dict[int, str]:
+    """The features that the model and its parity test take from different columns."""
+    if not link.part.first:
+        return {}
+    probed = probe_names(job)
+    return {i: feature.name for i, feature in job.model.used.items() if probed[i] != feature.name}
