@@ -6,7 +6,7 @@ from xgb2sql.dbt.target import Target
 from xgb2sql.errors import Xgb2SqlError, note
 from xgb2sql.job import Job
 from xgb2sql.sql.header import header
-from xgb2sql.sql.layout import lay_out
+from xgb2sql.sql.layout import COMPACT_NOTE, lay_out
 from xgb2sql.sql.names import PREFIX
 from xgb2sql.sql.parts import Part
 from xgb2sql.sql.query import select
@@ -63,7 +63,7 @@ def links(job: Job, target: Target) -> list[Link]:
     if len(chain) > 1:
         note(f"Too large for one statement, the model is a chain of {len(chain)} dbt models.")
     elif chain[0].part.compact:
-        note("Using the compact form, just as exact, to fit in one statement.")
+        note(COMPACT_NOTE)
     return chain
 
 

@@ -99,7 +99,10 @@ def _check_against_model(saved: Saved, index: int, labels: Sequence[Label]) -> N
             f"--categories lists the labels of {feature.name!r} in another order than the model "
             f"stores: {listed(feature.labels)}. Leave this feature out of the file."
         )
-    if remains and remains not in (_damaged(labels), tuple(str(x).encode() for x in labels)):
+    if remains and remains not in (
+        _damaged(labels),
+        tuple(str(x).encode(errors="replace") for x in labels),
+    ):
         note(
             f"The labels given for {feature.name!r} do not match what is left of them in the "
             "model. Unless you renamed them on purpose, check their order and spelling."

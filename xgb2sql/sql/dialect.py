@@ -49,7 +49,7 @@ class Dialect:
     max_name_bytes: int | None = None
     max_columns: int | None = None
     # The shape of the query
-    fence: bool = False
+    fence: str = ""  # an OFFSET that keeps a stage from being merged into the next
     fill_missing: bool = False
     sum_as_array: bool = False
     star_except: bool = True
@@ -72,7 +72,7 @@ class Dialect:
         if isinstance(label, int):
             return str(label)
         pieces = re.split(r"(?<=\$)(?=\{)", label) if self.substitutes_variables else [label]
-        literals = [self.sql(exp.Literal.string(_storable(piece))) for piece in pieces]
+        literals = [self.sql(exp.Literal.string(storable(piece))) for piece in pieces]
         return literals[0] if len(literals) == 1 else f"CONCAT({', '.join(literals)})"
 
     def cast(self, sql: str, type_name: str) -> str:
@@ -80,7 +80,7 @@ class Dialect:
 
     def identifier(self, name: str, quoted: bool | None = None) -> str:
         quoted = self.quotes(name) if quoted is None else quoted
-        return self.sql(exp.Identifier(this=_storable(name), quoted=quoted))
+        return self.sql(exp.Identifier(this=storable(name), quoted=quoted))
 
     def quotes(self, name: str) -> bool:
         if self.quote == "never":  # short of writing a name that would be read as SQL
@@ -98,7 +98,7 @@ class Dialect:
             return "it is empty"
         if found := re.search(self.forbidden_in_names, name):
             return f"it holds {found[0]!r}"
-        if self.max_name_bytes and len(_storable(name).encode()) > self.max_name_bytes:
+        if self.max_name_bytes and len(storable(name).encode()) > self.max_name_bytes:
             return f"it is longer than {self.max_name_bytes} bytes"
         return None
 
@@ -125,7 +125,7 @@ def _settings(name: str) -> dict[str, Any]:
     return _settings(own.pop("like")) | own if "like" in own else own
 
 
-def _storable(text: str) -> str:
+def storable(text: str) -> str:
     if re.search("[\0\ud800-\udfff]", text):
         raise Xgb2SqlError(f"{text!a} holds a character that SQL text cannot. Rename it.")
     return text

@@ -10,6 +10,7 @@ from xgb2sql.sql.parts import Part, part_of
 from xgb2sql.sql.source import dialect_of
 
 MIN_PROBE_ROWS = 4
+COMPACT_NOTE = "To fit the size limit, this is the compact form, which is just as exact."
 SPLIT_IT = "Use --as table --name NAME -o DIR/, which scores it in several statements."
 
 

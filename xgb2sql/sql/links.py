@@ -122,5 +122,5 @@ class LinkWriter:
     ) -> list[str]:
         added = self.names.numbered(stem, len(formulas))
         columns = {column: column for column in passed} | dict(zip(added, formulas, strict=True))
-        self.stages.append(Stage(name, columns, fenced))
+        self.stages.append(Stage(self.names.new(name), columns, fenced))
         return added

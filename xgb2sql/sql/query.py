@@ -34,7 +34,8 @@ def select(job: Job, part: Part, source: Source, per_row: bool = False) -> str:
         stages, kept = _keeping_all(job, part, stages, dialect)
         query = _chain(stages, kept, f"{source.relation} AS {SOURCE}", dialect, frame)
     else:
-        query = _chain(stages, [list(source.keep) for _ in stages], source.relation, dialect, frame)
+        relation = f"{source.relation} AS {SOURCE}" if source.needs_alias else source.relation
+        query = _chain(stages, [list(source.keep) for _ in stages], relation, dialect, frame)
     return frame.filled(dialect.sql(query, pretty=True))
 
 
@@ -60,7 +61,6 @@ def _chain(
     frame: _Frame,
 ) -> exp.Select:
     ctes = []
-    source_name = (relation or "").split(" AS ")[0].strip('"`').lower()
     for stage, passed in zip(stages, kept, strict=True):
         named = [sql if sql == name else f"{sql} AS {name}" for name, sql in stage.columns.items()]
         if not named:  # a model without splits reads no inputs
@@ -69,9 +69,8 @@ def _chain(
         if relation:
             query = query.from_(frame.slot(relation), copy=False)
         if stage.fenced and dialect.fence:
-            query = query.offset(0, copy=False)
-        # Snowflake reads a CTE with its source's name as recursive.
-        relation = stage.name + ("_" if stage.name == source_name else "")
+            query = query.offset(raw(dialect.fence), copy=False)
+        relation = stage.name
         ctes.append((relation, query))
     *earlier, (_, last) = ctes
     for name, query in earlier:

@@ -10,7 +10,7 @@ from sqlglot import exp
 
 from xgb2sql.errors import Xgb2SqlError
 from xgb2sql.job import Job
-from xgb2sql.sql.dialect import Dialect, load_dialect
+from xgb2sql.sql.dialect import Dialect, load_dialect, storable
 from xgb2sql.sql.names import TableName, column
 
 DEFAULT_TABLE = "features"
@@ -23,6 +23,7 @@ class Source:
     keep: tuple[str, ...] = ()  # SQL for each kept column, or just "*"
     names: frozenset[str] | None = frozenset()  # what helpers must avoid; None if unknown
     constants: Mapping[str, str] = field(default_factory=dict)  # further output columns
+    needs_alias: bool = False  # a column has the table's name, and BigQuery would take the table
 
     @property
     def keeps_all(self) -> bool:
@@ -42,7 +43,10 @@ def users_table(job: Job) -> Source:
     table, kept = table_name(job), job.options.kept
     if kept == ("*",):
         return Source(table.sql(), feature_values(job), kept, names=None)
-    return Source(table.sql(), feature_values(job), _kept(job), frozenset({*kept, table.last}))
+    columns = [*kept, *(feature.name for feature in job.model.used.values())]
+    clash = table.last.lower() in map(str.lower, [*columns, *job.expressions.values()])
+    names = frozenset({*kept, table.last})
+    return Source(table.sql(), feature_values(job), _kept(job), names, needs_alias=clash)
 
 
 def feature_values(job: Job) -> dict[int, str]:
@@ -90,7 +94,7 @@ def _kept(job: Job) -> tuple[str, ...]:
 
 def _expression(feature: str, sql: str, dialect: Dialect) -> str:
     try:
-        (parsed,) = sqlglot.parse(sql, read=dialect.sqlglot)
+        (parsed,) = sqlglot.parse(storable(sql), read=dialect.sqlglot)
     except (sqlglot.errors.SqlglotError, ValueError, RecursionError):
         parsed = None
     if not isinstance(parsed, exp.Condition | exp.Subquery):

@@ -17,7 +17,8 @@ def scoring_stages(job: Job, part: Part, source: Source) -> list[Stage]:
     dialect, model = dialect_of(job), part.model
     handed = Handover({}, []) if part.whole else handover(job)
     values = source.values if part.first else handed.values
-    # Helpers avoid the features' names too: some engines would take one for a missing column.
+    # Helpers and stages avoid every known name: engines would take one for a missing column, for
+    # a kept one, or for the source table.
     taken = [*(source.names or ()), *handed.columns, *(f.name for f in job.model.used.values())]
     names = Names(dialect, taken, PREFIX if source.names is None else "")
     margins = names.numbered("margin", model.outputs) if part.last else handed.sums
@@ -41,10 +42,10 @@ def scoring_stages(job: Job, part: Part, source: Source) -> list[Stage]:
     sums = {name: total(starts[i], terms[i], dialect) for i, name in enumerate(margins)}
 
     conditions = writer.conditions
-    stages = [Stage("inputs", passed | _unchanged(brought) | conditions.inputs, fenced=True)]
+    stages = [Stage(names.new("inputs"), passed | _unchanged(brought) | conditions.inputs, fenced=True)]
     if isinstance(conditions, BinnedConditions):
-        stages.append(Stage("bins", _unchanged([*passed, *brought]) | conditions.bins, fenced=True))
-    stages.append(Stage("margins", _unchanged(passed) | sums, fenced=part.last))
+        stages.append(Stage(names.new("bins"), _unchanged([*passed, *brought]) | conditions.bins, fenced=True))
+    stages.append(Stage(names.new("margins"), _unchanged(passed) | sums, fenced=part.last))
     if not part.last:
         return [*stages, Stage("handover", _unchanged(handed.columns) | {**source.constants})]
 

@@ -10,7 +10,7 @@ from xgb2sql.job import Job
 from xgb2sql.sql import postgres
 from xgb2sql.sql.dialect import Dialect, raw
 from xgb2sql.sql.header import MARK, comment, header
-from xgb2sql.sql.layout import Written, lay_out, statement_limit
+from xgb2sql.sql.layout import COMPACT_NOTE, Written, lay_out
 from xgb2sql.sql.names import TableName
 from xgb2sql.sql.parts import Part
 from xgb2sql.sql.query import select
@@ -24,7 +24,7 @@ def statements(job: Job, may_split: bool) -> list[str]:
     if len(parts) > 1:
         note(f"Scoring in {len(parts)} parts. Run the statements in order, and stop at an error.")
     elif parts[0].part.compact:
-        note(f"Using the compact form, just as exact, to fit in {statement_limit(job):,} bytes.")
+        note(COMPACT_NOTE)
     if dialect.plpgsql and kind in ("select", "view"):
         note(postgres.JIT_ADVICE)
 

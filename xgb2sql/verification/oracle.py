@@ -84,7 +84,11 @@ class Oracle:
                 rounds = (0, share // len(stored.trees))
                 results = [
                     self._booster.inplace_predict(
-                        matrix, rounds, kind, missing, validate_features=False
+                        matrix,
+                        iteration_range=rounds,
+                        predict_type=kind,
+                        missing=missing,
+                        validate_features=False,
                     )
                     for kind in ("value", "margin")
                 ]

@@ -16,7 +16,7 @@ from xgb2sql.verification.values import Value, encoded
 Row: TypeAlias = dict[int, int]  # for some features, a position among their candidates
 
 MIN_ROWS = 64
-LABELS_PER_SIDE = 6
+UNLISTED_LABELS = 6
 
 
 @dataclass(frozen=True)
@@ -98,10 +98,13 @@ class _Axis:
         return [position] if position is not None and allowed >> position & 1 else []
 
     def nearest(self, side: int, is_left: bool, turn: int) -> list[int]:
-        """The value of this side that is closest to the other, or some of its labels."""
+        """The value of this side that is closest to the other, or its labels.
+
+        The SQL lists those that go right, so each of them is tried. Of the rest, a few will do.
+        """
         present = side & ~self._missing or side
         if self._categorical:
-            return _rotated(_members(present), turn)[:LABELS_PER_SIDE]
+            return _rotated(_members(present), turn)[: UNLISTED_LABELS if is_left else None]
         return [(present if is_left else present & -present).bit_length() - 1]
 
 

@@ -1,0 +1,115 @@
+from functools import partial
+
+import pytest
+from click.testing import CliRunner
+from hypothesis import HealthCheck, settings
+
+from tests import engines, zoo
+from xgb2sql.cli import main
+from xgb2sql.sql import layout
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+def slow(name):
+    # One group per engine, so that each starts once even when tests run in parallel.
+    return pytest.param(name, marks=[pytest.mark.slow, pytest.mark.xdist_group(name)])
+
+
+@pytest.fixture(
+    params=["duck", "snowflake_text", slow("postgres"), slow("bigquery"), slow("spark")]
+)
+def engine(request):
+    return request.getfixturevalue(request.param)
+
+
+@pytest.fixture
+def duck():
+    return engines.DuckDB()
+
+
+@pytest.fixture
+def snowflake_text():
+    return engines.SnowflakeText()
+
+
+@pytest.fixture(scope="session")
+def postgres_address():
+    with engines.postgres_server() as address:
+        yield address
+
+
+@pytest.fixture
+def postgres(postgres_address):
+    engine = engines.Postgres(postgres_address)
+    with engine.connection:
+        yield engine
+
+
+@pytest.fixture(scope="session")
+def _zetasql():
+    return engines.ZetaSQL()
+
+
+@pytest.fixture
+def bigquery(_zetasql):
+    _zetasql.stored.clear()
+    return _zetasql
+
+
+@pytest.fixture(scope="session")
+def _spark(tmp_path_factory):
+    engine = engines.Spark(tmp_path_factory.mktemp("spark"))
+    yield engine
+    engine.session.stop()
+
+
+@pytest.fixture
+def spark(_spark):
+    _spark.reset()
+    return _spark
+
+
+@pytest.fixture
+def cli(tmp_path, monkeypatch):
+    """Runs the command in an empty folder. An exception that escapes it fails the test."""
+    monkeypatch.chdir(tmp_path)
+    return lambda *args: CliRunner().invoke(main, list(map(str, args)), catch_exceptions=False)
+
+
+@pytest.fixture
+def refused(cli):
+    """Runs a command that must exit 2 with one line and no output. Returns that line."""
+
+    def run(*args):
+        result = cli(*args)
+        assert (result.exit_code, result.stdout) == (2, "")
+        assert result.stderr.startswith("Error: ")
+        assert result.stderr.count("\n") == 1
+        return result.stderr
+
+    return run
+
+
+@pytest.fixture
+def saved(tmp_path):
+    """Saves a model from the zoo, and returns its path."""
+
+    def save(kind="binary", name="model.json"):
+        zoo.case(kind).booster.save_model(tmp_path / name)
+        return tmp_path / name
+
+    return save
+
+
+@pytest.fixture
+def compact(monkeypatch):
+    """Forces the compact form, which for a model this small may not even be the shorter one."""
+    monkeypatch.setattr(layout, "part_of", partial(layout.part_of, compact=True))

@@ -1,0 +1,201 @@
+"""What xgb2sql dbt writes, without dbt."""
+
+from pathlib import Path
+
+import jinja2
+import pytest
+import yaml
+from hypothesis import given
+from hypothesis import strategies as st
+
+import xgb2sql
+from tests import zoo
+from tests.test_snowflake import assert_follows_the_rules
+from xgb2sql.dbt.jinja import literal, template
+
+FLAGS = ["--name", "scores", "--ref", "features", "--keep", "id"]
+
+
+@pytest.fixture(autouse=True)
+def project(cli, tmp_path):
+    (tmp_path / "dbt_project.yml").write_text("name: shop\n")
+
+
+def snapshot():
+    return {
+        str(path): path.read_bytes()
+        for path in Path().rglob("*")
+        if path.is_file() and path.suffix != ".json"
+    }
+
+
+def rendered(path):
+    macros = "".join(macro.read_text("utf-8") for macro in Path("macros").glob("score_*"))
+    jinja = jinja2.Environment(undefined=jinja2.StrictUndefined).from_string(
+        macros + path.read_text("utf-8")
+    )
+    return jinja.render(ref=str, config=lambda **_: "", execute=False)
+
+
+@given(st.text(st.sampled_from("{}%#'\"\\\r\n -é🙂x")))
+def test_any_text_survives_jinja(text):
+    assert jinja2.Template(f"<{template(text)}>").render() == f"<{text}>"
+    assert jinja2.Template(f"<{{{{ {literal({'k': [text]})}['k'][0] }}}}>").render() == f"<{text}>"
+
+
+@pytest.mark.parametrize("keep", ["id", "*"])
+@pytest.mark.parametrize(
+    ("kind", "max_bytes"), [("categorical", None), ("long_multiclass", 22_000)]
+)
+def test_the_rendered_sql_runs_where_no_adapter_is_tested(engine, kind, max_bytes, keep):
+    if engine.dialect in ("duckdb", "postgres"):
+        pytest.skip("dbt itself builds these")
+    case = zoo.case(kind)
+    xgb2sql.write_dbt(
+        case.booster,
+        name="scores",
+        ref="features",
+        **case.settings(engine, max_bytes=max_bytes, keep=keep),
+    )
+    engine.load("features", case.table)
+    models = [*sorted(Path("models").glob("*_part_*.sql")), Path("models/scores.sql")]
+    assert (len(models) > 1) == bool(max_bytes)
+    for model in models:
+        sql, test = rendered(model), rendered(Path(f"tests/{model.stem}_matches_xgboost.sql"))
+        assert max(len(sql.encode()), len(test.encode())) <= (max_bytes or 1_000_000)
+        if engine.dialect == "snowflake":
+            assert_follows_the_rules(sql)
+        engine.run(f"CREATE TABLE {model.stem} AS {sql}")
+        assert engine.run(test)["mismatches"] == []
+    result = zoo.by_id(engine.run("SELECT * FROM scores"))
+    kept = ["model_version", *(case.rows if keep == "*" else ())]
+    zoo.assert_close({k: v for k, v in result.items() if k not in kept}, case.expected())
+
+
+def test_the_properties_file(cli, saved):
+    cli("dbt", saved(), *FLAGS, "--negative-fraction", 0.1)
+    (model,) = yaml.safe_load(Path("models/scores.yml").read_bytes())["models"]
+    assert list(model["config"]["meta"]) == [
+        "objective",
+        "trees",
+        "fingerprint",
+        "negative_fraction",
+    ]
+    assert all(column["description"] for column in model["columns"])
+    assert {column["name"]: column.get("data_tests") for column in model["columns"]} == {
+        "id": None,
+        "probability": ["not_null", "scores_is_probability"],
+        "predicted_class": ["not_null"],
+        "model_version": ["not_null"],
+    }
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_files_go_under_the_projects_paths(cli, saved, encoding):
+    settings = "model-paths: [transform, other]\nmacro-paths: [lib]\ntest-paths: [checks]\n"
+    Path("dbt_project.yml").write_text(settings, encoding, newline="\r\n")
+    cli("dbt", saved(), *FLAGS)
+    assert {name.split("/")[0] for name in snapshot()} == {
+        "dbt_project.yml",
+        "transform",
+        "lib",
+        "checks",
+    }
+
+
+def test_retraining_updates_its_files_and_removes_those_not_needed(cli, saved):
+    cli("dbt", saved("regression"), "--name", "scores_2", "--ref", "features")
+    cli("dbt", saved("regression"), *FLAGS)
+    fresh = snapshot()
+    cli("dbt", saved("long_multiclass"), *FLAGS, "--max-bytes", 22_000)
+    chained = snapshot()
+    assert "models/scores_part_1.sql" in chained
+
+    stale = cli("dbt", saved("regression"), *FLAGS, "--check")
+    assert (stale.exit_code, snapshot()) == (1, chained)
+    assert "models/scores_part_1.sql" in stale.stdout
+    cli("dbt", saved("regression"), *FLAGS)
+    assert snapshot() == fresh
+    assert cli("dbt", saved("regression"), *FLAGS, "--check").exit_code == 0
+
+
+def test_moved_files_stay_where_they_are_and_line_ends_are_no_edit(cli, saved):
+    cli("dbt", saved(), *FLAGS)
+    Path("models/marts").mkdir()
+    for name in "scores.sql", "scores.yml":
+        moved = Path("models", name).rename(Path("models/marts", name))
+        moved.write_bytes(moved.read_bytes().replace(b"\n", b"\r\n"))
+    names = snapshot().keys()
+    assert cli("dbt", saved(), *FLAGS, "--check").exit_code == 0
+    assert cli("dbt", saved("multiclass"), *FLAGS, "--materialized", "view").exit_code == 0
+    assert snapshot().keys() == names
+
+
+@pytest.mark.parametrize(
+    ("path", "message"),
+    [
+        ("macros/score_scores.sql", "was edited"),
+        ("macros/test_scores_is_probability.sql", "was edited"),
+    ],
+    ids=["to be updated", "to be removed"],
+)
+def test_an_edited_file_needs_force(cli, refused, saved, path, message):
+    cli("dbt", saved(), *FLAGS)
+    Path(path).write_text(Path(path).read_text() + "-- mine\n")
+    before = snapshot()
+    assert message in refused("dbt", saved("regression"), *FLAGS)
+    assert snapshot() == before
+    assert cli("dbt", saved("regression"), *FLAGS, "--force").exit_code == 0
+    assert not any(b"-- mine" in content for content in snapshot().values())
+
+
+@pytest.mark.parametrize("path", ["models/scores.yml", "models/marts/scores.sql"])
+def test_a_file_of_the_users_is_not_overwritten(refused, saved, path):
+    Path(path).parent.mkdir(parents=True)
+    Path(path).write_text("mine")
+    before = snapshot()
+    assert "did not write it" in refused("dbt", saved(), *FLAGS)
+    assert snapshot() == before
+
+
+def test_a_failure_to_write_changes_nothing(refused, saved):
+    Path("tests").write_text("a file where a folder should be")
+    assert "Cannot write" in refused("dbt", saved(), *FLAGS)
+    assert sorted(path.name for path in Path().iterdir()) == [
+        "dbt_project.yml",
+        "model.json",
+        "tests",
+    ]
+
+
+def test_a_dump_goes_without_the_parity_test_only_when_asked(cli, refused):
+    zoo.case("binary").booster.dump_model("dump.json", dump_format="json")
+    command = ["dbt", "dump.json", *FLAGS, "--objective", "binary:logistic", "--base-score", 0.5]
+    assert "--no-parity-test" in refused(*command)
+    assert cli(*command, "--no-parity-test").exit_code == 0
+    assert not Path("tests").exists()
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ("--name ../x --ref f", "letters, digits and underscores"),
+        ("--name s", "one of --ref"),
+        ("--name s --ref f --source raw.f", "one of --ref"),
+        ("--name s --source raw", "raw.customers"),
+        ("--name s --ref s", "the same model"),
+        ("--name s --ref f --materialized incremental", "go together"),
+        ("--name s --ref f --keep model_version", "output column"),
+        ("--name s --ref f --project-dir elsewhere", "Point --project-dir"),
+    ],
+)
+def test_refusals(refused, saved, flags, message):
+    assert message in refused("dbt", saved(), *flags.split())
+
+
+@pytest.mark.parametrize(
+    "text", ["", "a: [", "model-paths: models", "model-paths: ['{{ env_var(\"M\") }}']"]
+)
+def test_a_project_file_that_cannot_be_followed(refused, saved, text):
+    Path("dbt_project.yml").write_text(text)
+    assert "dbt_project.yml" in refused("dbt", saved(), *FLAGS)
