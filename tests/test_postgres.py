@@ -134,7 +134,9 @@ def test_names_that_plpgsql_has_too(postgres):
 
 def wide(features, used):
     """A model with one stump for each feature that it uses."""
-    rows = pd.DataFrame(np.random.default_rng(0).normal(size=(30, features)), dtype="float32").add_prefix("x")
+    rows = pd.DataFrame(
+        np.random.default_rng(0).normal(size=(30, features)), dtype="float32"
+    ).add_prefix("x")
     booster = xgboost.train({"max_depth": 1, "eta": 0.001}, xgboost.DMatrix(rows, rows.x0), used)
 
     def spread(learner):

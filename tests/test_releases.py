@@ -10,7 +10,8 @@ import xgb2sql
 from tests import zoo
 from xgb2sql.verification import oracle
 
-FOLDERS = sorted(path for path in (Path(__file__).parent / "releases").iterdir() if path.is_dir())
+RELEASES = Path(__file__).parent / "releases"
+FOLDERS = sorted(path for path in RELEASES.iterdir() if path.is_dir())
 each_release = pytest.mark.parametrize("folder", FOLDERS, ids=lambda folder: folder.name)
 
 
@@ -64,6 +65,13 @@ def test_a_newer_release_gets_a_warning(cli, saved):
     assert "xgboost 4.0.0 wrote this model" in result.stderr
 
 
+def test_a_newer_layout_is_not_called_damaged(refused, saved):
+    document = json.loads(saved().read_text()) | {"version": [4, 0, 0]}
+    del document["learner"]["gradient_booster"]["model"]["tree_info"]
+    Path("new.json").write_text(json.dumps(document))
+    assert "Its layout has changed since. Upgrade xgb2sql." in refused("new.json")
+
+
 def test_an_old_wrapper_keeps_its_classes_and_missing_value(tmp_path):
     document = json.loads((FOLDERS[1] / "model.json").read_text())
     wrapper = {"classes_": ["low", "mid", "top"], "missing": -1}
@@ -74,4 +82,4 @@ def test_an_old_wrapper_keeps_its_classes_and_missing_value(tmp_path):
 
 def test_the_fingerprint_never_changes():
     """Users store it in their tables."""
-    assert xgb2sql.inspect(FOLDERS[-1] / "model.json").fingerprint == "09e8db9a0cb2"
+    assert xgb2sql.inspect(RELEASES / "3.4.1-dart/model.json").fingerprint == "09e8db9a0cb2"

@@ -92,7 +92,7 @@ def test_a_wrong_missing_direction_is_found(sabotage, feature):
         ("binary", "THEN 1 ELSE 0", "THEN 0 ELSE 1"),
         ("binary", "EXP.-", "EXP(-1.00001 * "),
         ("multiclass", "THEN 2 END", "THEN 1 END"),
-        ("categorical", r"(?<=\+ CASE WHEN city_value )[^']*'.*?'", "IN ('nowhere'"),
+        ("categorical", r"(?<=city_value )(NOT )?IN \(", "IN ('Oslo') AND 'x' IN ("),
         ("sentinel", "BETWEEN", "BETWEEN 1e-9 +"),
     ],
     ids=["NaN", "class", "link", "argmax", "label", "sentinel"],

@@ -61,6 +61,7 @@ def signal(data):
 LABELS = {
     "real": lambda y: y,
     "positive": lambda y: np.exp(y / 2),
+    "zeros": np.zeros_like,
     "binary": lambda y: y > 0,
     "classes": lambda y: np.digitize(y, [-0.7, 0.9]),
     "targets": lambda y: np.column_stack([y, np.abs(y)]),
@@ -81,6 +82,9 @@ KINDS = {
     "ranking": ("classes", {"objective": "rank:pairwise"}),
     "quantiles": ("real", {"objective": "reg:quantileerror", "quantile_alpha": [0.45, 0.5, 0.55]}),
     "expectiles": ("real", {"objective": "reg:expectileerror", "expectile_alpha": [0.2, 0.5, 0.9]}),
+    "log1p": ("positive", {"objective": "reg:squaredlog1perror"}),
+    "normal": ("real", {"objective": "reg:normal"}),
+    "zero_counts": ("zeros", {"objective": "count:poisson"}),
     "dart": ("real", {"booster": "dart", "rate_drop": 0.5}),
     "forest": ("classes", MULTI | {"num_parallel_tree": 2, "subsample": 0.7}),
     "linear": ("classes", MULTI | {"booster": "gblinear", "updater": "coord_descent"}),
@@ -95,6 +99,7 @@ KINDS = {
     "weighted": ("binary", BINARY | {"scale_pos_weight": 5}),
     "sentinel": ("real", {}),
 }
+FIRST_RELEASE = {"expectiles": (3, 3), "log1p": (3, 5), "normal": (3, 5), "zero_counts": (3, 5)}
 
 
 @dataclass
@@ -158,8 +163,8 @@ class Case:
 
 @cache
 def case(kind):
-    if kind == "expectiles" and RELEASE < (3, 3):
-        pytest.skip("expectiles need xgboost 3.3")
+    if FIRST_RELEASE.get(kind, RELEASE) > RELEASE:
+        pytest.skip(f"this needs xgboost {FIRST_RELEASE[kind]}")
     rounds = 60 if kind == "stumps" else 40 if kind.startswith("long_") else 6
     kind = kind.removeprefix("long_")
     labels, params = KINDS[kind]

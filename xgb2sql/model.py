@@ -80,6 +80,7 @@ class Link(enum.Enum):
     LOGISTIC = enum.auto()
     SOFTMAX = enum.auto()
     EXP = enum.auto()
+    EXP_MINUS_ONE = enum.auto()
     STEP = enum.auto()
     SORTED = enum.auto()
     EXPECTILES = enum.auto()

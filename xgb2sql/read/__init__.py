@@ -12,12 +12,13 @@ from xgb2sql.read.document import read_document
 from xgb2sql.read.dump import read_dump
 from xgb2sql.read.features import with_names
 from xgb2sql.read.formats import decode
-from xgb2sql.read.saved import Saved, own_classes, own_missing
+from xgb2sql.read.saved import MALFORMED, Saved, own_classes, own_missing
 
 if TYPE_CHECKING:
-    import xgboost
+    from xgboost.core import Booster
+    from xgboost.sklearn import XGBModel
 
-ModelSource: TypeAlias = "str | PathLike[str] | xgboost.Booster | xgboost.XGBModel"
+ModelSource: TypeAlias = "str | PathLike[str] | Booster | XGBModel"
 
 
 def read(source: ModelSource, options: Options) -> Saved:
@@ -31,18 +32,14 @@ def _read(data: bytes, origin: str, options: Options) -> Saved:
         content = decode(data, origin)
         if not isinstance(content, dict):
             return read_dump(content, origin, options)
-        if (
-            options.objective
-            or options.num_class
-            or options.num_parallel_tree
-            or (options.base_score is not None)
-        ):
+        given = options.objective, options.base_score, options.num_class, options.num_parallel_tree
+        if any(option is not None for option in given):
             raise Xgb2SqlError(
                 f"{origin} records its own objective and intercept. Leave out --objective, "
                 "--base-score, --num-class and --num-parallel-tree, which are for dumps."
             )
         saved = read_document(content, data)
-    except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError) as error:
+    except MALFORMED as error:
         cause = f"it lacks {error}" if isinstance(error, KeyError) else str(error)[:200]
         raise Xgb2SqlError(
             f"{origin} is damaged: {cause}. Copy it again, or save it anew with save_model."

@@ -13,8 +13,10 @@ from xgb2sql.model import Model, Tree, Weight
 from xgb2sql.read import objectives
 from xgb2sql.read.features import stored_features
 from xgb2sql.read.saved import (
+    MALFORMED,
     NEWEST_RELEASE,
     Change,
+    Release,
     Saved,
     dotted,
     own_classes,
@@ -28,12 +30,20 @@ VECTOR_LEAVES_MOVED = Change((3, 2), "how vector leaves are stored")
 
 def read_document(document: dict[str, Any], data: bytes) -> Saved:
     release = tuple(map(int, document["version"]))
-    if release[:2] > NEWEST_RELEASE:
-        note(
-            f"xgboost {dotted(release)} wrote this model, and the newest release known here is "
-            f"{dotted(NEWEST_RELEASE)}. Run xgb2sql verify with that xgboost installed."
-        )
-    learner = document["learner"]
+    if release[:2] <= NEWEST_RELEASE:
+        return _read_learner(document["learner"], release, data)
+    newer = (
+        f"xgboost {dotted(release)} wrote this model, and the newest release known here is "
+        f"{dotted(NEWEST_RELEASE)}."
+    )
+    note(f"{newer} Run xgb2sql verify with that xgboost installed.")
+    try:
+        return _read_learner(document["learner"], release, data)
+    except MALFORMED:
+        raise Xgb2SqlError(f"{newer} Its layout has changed since. Upgrade xgb2sql.") from None
+
+
+def _read_learner(learner: dict[str, Any], release: Release, data: bytes) -> Saved:
     params, booster = learner["learner_model_param"], learner["gradient_booster"]
     if booster["name"] not in ("gbtree", "dart", "gblinear"):
         raise Xgb2SqlError(

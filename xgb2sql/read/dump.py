@@ -25,7 +25,8 @@ def read_dump(content: str | list[Any], origin: str, options: Options) -> Saved:
             "base_score and num_class under learner_model_param. If you still have the booster, "
             "its save_model writes a file that needs none of them."
         )
-    outputs = within_limit(options.num_class or 1, "outputs")
+    usual = 2 if options.objective == "reg:normal" else 1  # a mean and a log variance
+    outputs = within_limit(options.num_class or usual, "outputs")
     parallel = options.num_parallel_tree or 1
     if options.objective.startswith("multi:") and outputs == 1:
         raise Xgb2SqlError("A dump does not record the number of classes. Pass --num-class.")

@@ -19,7 +19,7 @@ def stored_features(
     count = within_limit(int(learner["learner_model_param"]["num_feature"]), "features")
     names = learner.get("feature_names") or [f"f{index}" for index in range(count)]
     types = learner.get("feature_types") or ["float"] * count
-    encodings = body.get("cats", {}).get("enc") or [{"values": []}] * count
+    encodings = body.get("cats", {}).get("enc") or [{}] * count
     if not count == len(set(names)) == len(names) == len(types) == len(encodings):
         raise ValueError("its lists of features disagree")
     # Some language bindings record no types, so the splits have the last word.
@@ -37,7 +37,8 @@ def stored_features(
             continue
         labels: tuple[Label, ...] = ()
         if offsets := encoding.get("offsets"):
-            text = bytes(value % 256 for value in encoding["values"])
+            stored = encoding["utf8_bytes" if "utf8_bytes" in encoding else "values"]
+            text = bytes(value % 256 for value in stored)  # signed before 3.5
             pieces = tuple(text[start:end] for start, end in pairwise(offsets))
             # These releases cut the UTF-8 bytes at offsets that count characters.
             if release < (3, 4) and not text.isascii():
@@ -45,7 +46,7 @@ def stored_features(
             else:
                 labels = tuple(piece.decode() for piece in pieces)
         else:
-            labels = tuple(map(int, encoding["values"]))
+            labels = tuple(map(int, encoding.get("values", ())))
         features.append(Feature(name, "category", labels or None))
     return tuple(features), damaged
 

@@ -13,6 +13,7 @@ from xgb2sql.text import suggest
 LOGITRAW_TAKES_A_MARGIN = Change((1, 3, 1), "the base_score of binary:logitraw")
 BASE_SCORE_IS_CLAMPED = Change((3, 2), "a base_score this close to 0 or 1")
 QUANTILES_ARE_SORTED = Change((3, 4), "the order of several quantiles")
+ZERO_MEAN_IS_CLAMPED = Change((3, 5), "a base_score this close to 0")
 EPSILON = float32.rounded(1e-6)
 
 OBJECTIVES = {
@@ -27,6 +28,8 @@ OBJECTIVES = {
         Objective("reg:squarederror", Link.IDENTITY),
         Objective("reg:linear", Link.IDENTITY),
         Objective("reg:squaredlogerror", Link.IDENTITY),
+        Objective("reg:squaredlog1perror", Link.EXP_MINUS_ONE),
+        Objective("reg:normal", Link.IDENTITY),
         Objective("reg:pseudohubererror", Link.IDENTITY),
         Objective("reg:absoluteerror", Link.IDENTITY),
         Objective("reg:quantileerror", Link.IDENTITY),
@@ -75,6 +78,10 @@ def resolve(
             changes.append(BASE_SCORE_IS_CLAMPED)
         if release >= BASE_SCORE_IS_CLAMPED.release:
             scores = clamped
+    if name in ("count:poisson", "reg:tweedie") and min(scores) < EPSILON:
+        changes.append(ZERO_MEAN_IS_CLAMPED)
+        if release >= ZERO_MEAN_IS_CLAMPED.release:
+            scores = [max(score, EPSILON) for score in scores]
 
     try:
         intercepts = float32.all_rounded(_margins(scores, stored_through))
@@ -94,6 +101,8 @@ def _margins(scores: list[float], link: Link) -> list[float]:
         return [-math.log(float32.rounded(float32.rounded(1 / score) - 1)) for score in scores]
     if link is Link.EXP:
         return [math.log(score) for score in scores]
+    if link is Link.EXP_MINUS_ONE:
+        return [math.log1p(score) for score in scores]
     if link is Link.EXPECTILES:
         gaps = [max(float32.rounded(b - a) - EPSILON, EPSILON) for a, b in pairwise(scores)]
         return [scores[0], *(gap + math.log(-math.expm1(-gap)) for gap in gaps)]

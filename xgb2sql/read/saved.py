@@ -11,7 +11,8 @@ from xgb2sql.model import Label, Model
 
 Release: TypeAlias = tuple[int, ...]
 
-NEWEST_RELEASE = (3, 4)
+NEWEST_RELEASE = (3, 5)
+MALFORMED = (LookupError, TypeError, ValueError, AttributeError, ArithmeticError)
 LIMITS = {"outputs": 10_000, "features": 2_000_000, "levels in a tree": 300}
 
 

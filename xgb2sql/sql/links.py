@@ -45,7 +45,8 @@ class LinkWriter:
             )
         linked = {
             Link.IDENTITY: lambda: self.margins,
-            Link.EXP: lambda: [f"EXP({self._clamped(margin)})" for margin in self.margins],
+            Link.EXP: self._exp,
+            Link.EXP_MINUS_ONE: lambda: [f"{e} - {self.dialect.number(1.0)}" for e in self._exp()],
             Link.STEP: lambda: [self._class_above(margin, 0.0) for margin in self.margins],
             Link.LOGISTIC: self._logistic,
             Link.SOFTMAX: self._softmax,
@@ -53,6 +54,9 @@ class LinkWriter:
             Link.EXPECTILES: self._expectiles,
         }[link]()
         return [*linked, *self._shown_margins]
+
+    def _exp(self) -> list[str]:
+        return [f"EXP({self._clamped(margin)})" for margin in self.margins]
 
     def _logistic(self) -> list[str]:
         one = self.dialect.number(1.0)

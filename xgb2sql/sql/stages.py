@@ -42,9 +42,13 @@ def scoring_stages(job: Job, part: Part, source: Source) -> list[Stage]:
     sums = {name: total(starts[i], terms[i], dialect) for i, name in enumerate(margins)}
 
     conditions = writer.conditions
-    stages = [Stage(names.new("inputs"), passed | _unchanged(brought) | conditions.inputs, fenced=True)]
+    stages = [
+        Stage(names.new("inputs"), passed | _unchanged(brought) | conditions.inputs, fenced=True)
+    ]
     if isinstance(conditions, BinnedConditions):
-        stages.append(Stage(names.new("bins"), _unchanged([*passed, *brought]) | conditions.bins, fenced=True))
+        stages.append(
+            Stage(names.new("bins"), _unchanged([*passed, *brought]) | conditions.bins, fenced=True)
+        )
     stages.append(Stage(names.new("margins"), _unchanged(passed) | sums, fenced=part.last))
     if not part.last:
         return [*stages, Stage("handover", _unchanged(handed.columns) | {**source.constants})]

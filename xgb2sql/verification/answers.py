@@ -108,6 +108,9 @@ def _tolerance(
         tolerance = size * (np.expm1(slack) * (1 - size + LINK_ERROR) + LINK_ERROR * rounding)
     elif link is Link.EXP:
         tolerance = size * (np.expm1(slack) + LINK_ERROR)
+    elif link is Link.EXP_MINUS_ONE:
+        slope = np.minimum(np.exp(margins), float32.LARGEST)
+        tolerance = slope * np.expm1(slack) + size * LINK_ERROR + np.finfo(float).eps
     elif link is Link.SOFTMAX:
         spread = np.ptp(margins, axis=1, keepdims=True)  # subtracting the largest rounds too
         drift = np.expm1(2 * slack.max(axis=1, keepdims=True) + ROUNDOFF * spread)
