@@ -4,11 +4,18 @@ It has decimal literals, `OR x IS NULL`, CASEs that are never folded, and one lo
 thresholds are ours, because with the usual ones its answers would be wrong.
 """
 
+import xgboost
+
 from xgb2sql import float32
-from xgb2sql.model import Below, Model, Node, Split
+from xgb2sql.model import Below, Node, Split
+from xgb2sql.options import Options
+from xgb2sql.read import read
 
 
-def margin_query(model: Model, table: str) -> str:
+def to_sql(booster: xgboost.Booster) -> str:
+    """For a binary model with numeric features."""
+    model = read(booster, Options()).model
+
     def case(node: Node) -> str:
         if not isinstance(node, Split):
             return f"{float32.shortest(node):.10f}"
@@ -21,4 +28,4 @@ def margin_query(model: Model, table: str) -> str:
         return f"CASE WHEN {test} THEN {case(node.left)} ELSE {case(node.right)} END"
 
     total = " + ".join([f"{model.intercepts[0]:.10f}", *(case(tree.root) for tree in model.trees)])
-    return f"SELECT id, 1 / (1 + EXP(-CAST({total} AS FLOAT8))) AS probability FROM {table}"
+    return f"SELECT id, 1 / (1 + EXP(-CAST({total} AS FLOAT8))) AS probability FROM features"

@@ -1,10 +1,13 @@
 """The four seeded workloads that the benchmark and the slow tests share."""
 
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 import pandas as pd
 import xgboost
+
+from examples import downsampling
 
 TRAINING_ROWS = 40_000
 
@@ -34,7 +37,7 @@ def _noisy_scores(features: pd.DataFrame, outputs: int) -> np.ndarray:
     return signal + rng.logistic(size=signal.shape)
 
 
-def _mixed(rounds: int, depth: int, classes: int = 2) -> Workload:
+def mixed(rounds: int, depth: int, classes: int = 2) -> Workload:
     features = mixed_features(TRAINING_ROWS, seed=0)
     params: dict[str, object] = {"max_depth": depth, "eta": 0.1}
     if classes == 2:
@@ -47,28 +50,23 @@ def _mixed(rounds: int, depth: int, classes: int = 2) -> Workload:
     return Workload(booster, mixed_features(200_000, seed=2))
 
 
+@cache
 def medium() -> Workload:
-    return _mixed(rounds=100, depth=6)
+    return mixed(rounds=100, depth=6)
 
 
+@cache
 def large() -> Workload:
-    return _mixed(rounds=500, depth=8)
+    return mixed(rounds=500, depth=8)
 
 
+@cache
 def multiclass() -> Workload:
-    return _mixed(rounds=40, depth=5, classes=5)
+    return mixed(rounds=40, depth=5, classes=5)
 
 
+@cache
 def downsampled() -> Workload:
     """1,000 trees on three features, trained at 50% positives where the true rate is 5.5%."""
-    rng, count = np.random.default_rng(0), 1_000_000
-    x1, x2, x3 = rng.random(count), rng.integers(0, 2, count), rng.poisson(5, count)
-    log_odds = -1 + 0.3 * x1 + 0.1 * x2 - 0.5 * x3 + 0.05 * x1 * x2 - 0.03 * x2 * x3
-    labels = rng.random(count) < 1 / (1 + np.exp(-log_odds))
-    features = pd.DataFrame({"x1": x1, "x2": x2, "x3": x3})
-
-    positives = np.flatnonzero(labels[:700_000])
-    negatives = rng.choice(np.flatnonzero(~labels[:700_000]), len(positives), replace=False)
-    sample = np.concatenate([positives, negatives])
-    model = xgboost.XGBClassifier(n_estimators=1000).fit(features.iloc[sample], labels[sample])
-    return Workload(model.get_booster(), features.iloc[700_000:].reset_index(drop=True))
+    _, sample, test = downsampling.simulate()
+    return Workload(downsampling.fit(sample).get_booster(), test[downsampling.FEATURES])

@@ -21,7 +21,7 @@ DBT = shutil.which(
 
 class Project:
     def __init__(self, folder, postgres=None):
-        engines.require(DBT, "dbt is missing: make .venv-dbt")
+        engines.require(DBT, "dbt is missing: make engines")
         self.folder, self.postgres, self.dialect = (
             folder,
             postgres,

@@ -131,7 +131,7 @@ class ZetaSQL:
     dialect = "bigquery"
 
     def __init__(self):
-        require(find_spec("zetasql"), 'ZetaSQL is missing: pip install ".[engines]"')
+        require(find_spec("zetasql"), "ZetaSQL is missing: make engines")
         from zetasql import types
         from zetasql.core.exceptions import ZetaSQLError
         from zetasql.core.local_service import ZetaSqlLocalService
@@ -218,7 +218,7 @@ class Spark:
     def __init__(self, folder):
         require(
             find_spec("pyspark") and shutil.which("java"),
-            'Spark is missing: install Java 17 or later, and pip install ".[engines]"',
+            "Spark is missing: install Java 17 or later, and make engines",
         )
         os.environ["SPARK_LOCAL_IP"] = "127.0.0.1"
         from pyspark.errors import PySparkException

@@ -133,3 +133,9 @@ def test_objects_that_are_no_model(model, message):
 )
 def test_refusals(refused, saved, kind, flags, message):
     assert message in refused(saved(kind), *flags)
+
+
+def test_a_note_points_at_the_callers_line():
+    with pytest.warns(xgb2sql.Note, match="jit") as caught:
+        xgb2sql.to_sql(zoo.case("binary").booster, dialect="postgres")
+    assert caught[-1].filename == __file__

@@ -1,5 +1,6 @@
 """What we tell the user: errors that stop the work, and notes that do not."""
 
+import inspect
 import warnings
 
 
@@ -12,4 +13,8 @@ class Note(UserWarning):
 
 
 def note(message: str) -> None:
-    warnings.warn(message, Note, stacklevel=2)
+    """Warn, pointing at the line that called into this package."""
+    frame, level = inspect.currentframe(), 1
+    while frame and frame.f_globals.get("__name__", "").startswith("xgb2sql."):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, Note, stacklevel=level)

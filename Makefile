@@ -1,0 +1,44 @@
+PYTHON ?= python3
+VENV ?= .venv
+export PATH := $(abspath $(VENV))/bin:$(PATH):$(CURDIR)/.venv-dbt/bin
+
+.PHONY: demo test quick engines lint bench downsampling dbt-example
+
+demo: $(VENV)/has-examples
+	$(VENV)/bin/python examples/demo.py
+
+# Each engine's tests stay in one process, so that it starts once.
+test: $(VENV)/has-test
+	$(VENV)/bin/pytest -q -rsfE -n 2 --dist loadgroup
+
+quick: $(VENV)/has-test
+	$(VENV)/bin/pytest -q -n 2 -m 'not slow'
+
+engines: $(VENV)/has-engines .venv-dbt/bin/dbt
+
+lint: $(VENV)/has-lint
+	$(VENV)/bin/ruff check .
+	$(VENV)/bin/ruff format --check .
+	$(VENV)/bin/mypy
+
+bench: $(VENV)/has-test
+	$(VENV)/bin/python -m benchmarks $(ONLY)
+
+downsampling: $(VENV)/has-examples
+	$(VENV)/bin/python examples/downsampling.py
+
+dbt-example: $(VENV)/has-examples .venv-dbt/bin/dbt
+	sh examples/dbt/build.sh
+
+$(VENV)/bin/pip:
+	$(PYTHON) -m venv $(VENV)
+
+# The package, with one of its extras.
+$(VENV)/has-%: pyproject.toml | $(VENV)/bin/pip
+	$(VENV)/bin/pip install -q -e '.[$*]'
+	@touch $@
+
+# dbt pins packages that mypy needs newer. Installing 1.12 downloads a program from outside PyPI.
+.venv-dbt/bin/dbt:
+	$(PYTHON) -m venv .venv-dbt
+	.venv-dbt/bin/pip install -q 'dbt-core<1.12' dbt-duckdb dbt-postgres

@@ -1,0 +1,30 @@
+"""Run all sections, or those named: python -m benchmarks [duckdb] [postgres] ..."""
+
+import os
+import platform
+import sys
+import warnings
+from importlib.metadata import version
+
+import xgb2sql
+from benchmarks import compiling, in_duckdb, in_postgres
+from xgb2sql.text import table
+
+SECTIONS = {
+    "duckdb": in_duckdb.speed,
+    "scaling": in_duckdb.scaling,
+    "postgres": in_postgres.speed,
+    "compile": compiling.speed,
+    "size": compiling.size,
+}
+
+if unknown := set(sys.argv[1:]) - SECTIONS.keys():
+    sys.exit(f"There is no section {min(unknown)!r}. Choose from {', '.join(SECTIONS)}.")
+warnings.simplefilter("ignore", xgb2sql.Note)
+libraries = ", ".join(f"{name} {version(name)}" for name in ("xgboost", "duckdb", "sqlglot"))
+print(
+    f"Python {platform.python_version()}, {libraries}, {os.cpu_count()} {platform.machine()} cores"
+)
+for name in sys.argv[1:] or SECTIONS:
+    section = SECTIONS[name]
+    print("", section.__doc__, *table(list(section()), left=1), sep="\n", flush=True)

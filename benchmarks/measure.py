@@ -1,0 +1,38 @@
+"""Check an answer, time some runs, and weigh a process."""
+
+import subprocess
+import sys
+from collections.abc import Callable, Sequence
+from statistics import median
+from time import perf_counter
+
+import numpy as np
+
+TOLERANCE = 1e-5
+
+# Linux counts a parent's memory towards its child's peak, so a small process stands between.
+WEIGH = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
+
+
+def check(found: object, expected: np.ndarray) -> None:
+    np.testing.assert_allclose(np.reshape(found, expected.shape), expected, 0, TOLERANCE)
+
+
+def medians(*runs: Callable[[], object], repeats: int = 5) -> list[float]:
+    """Seconds for each. The runs take turns, so that a noisy moment hits them all."""
+    times: list[list[float]] = [[] for _ in runs]
+    for _ in range(repeats):
+        for run, seconds in zip(runs, times, strict=True):
+            start = perf_counter()
+            run()
+            seconds.append(perf_counter() - start)
+    return list(map(median, times))
+
+
+def peak_memory(command: Sequence[object]) -> str:
+    peak = int(subprocess.check_output([sys.executable, "-c", WEIGH, *map(str, command)]))
+    return f"{peak / (2**20 if sys.platform == 'darwin' else 2**10):,.0f} MB"

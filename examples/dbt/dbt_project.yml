@@ -1,0 +1,5 @@
+name: churn
+profile: churn
+
+flags:
+  send_anonymous_usage_stats: false

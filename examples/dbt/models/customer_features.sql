@@ -1,0 +1,15 @@
+-- Made-up customers. A hash stands in for chance, so that every run gives the same rows.
+WITH customers AS (
+    SELECT
+        id,
+        (HASH(id, 'tenure') % 72)::INT + 1 AS tenure_months,
+        (HASH(id, 'fee') % 8000)::INT / 100 + 10 AS monthly_fee,
+        ['basic', 'family', 'pro'][(HASH(id, 'plan') % 3)::INT + 1] AS plan,
+        (HASH(id, 'luck') % 1000) / 1000 AS luck
+    FROM RANGE(20000) AS ids(id)
+)
+
+SELECT
+    * EXCLUDE (luck),
+    luck < 1 / (1 + EXP(3 + tenure_months / 20 - monthly_fee / 40 - (plan = 'basic')::INT)) AS churned
+FROM customers

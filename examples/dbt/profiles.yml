@@ -1,0 +1,6 @@
+churn:
+  target: dev
+  outputs:
+    dev:
+      type: duckdb
+      path: warehouse.duckdb
