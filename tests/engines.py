@@ -183,7 +183,7 @@ class ZetaSQL:
         columns, content = self._evaluate(sql)
         rows = [
             [next((value for _, value in cell.to_proto().ListFields()), None) for cell in row.cell]
-            for row in content.table_data.row
+            for row in (content.table_data.row if content.table_data else ())
         ]
         return columns_of([column.name for column in columns], rows)
 
