@@ -66,13 +66,19 @@ def test_the_large_model_becomes_bigquery_files_that_each_fit(bigquery, tmp_path
     files = xgb2sql.write_sql(case.booster, tmp_path, **options)
     sizes = [file.stat().st_size for file in files]
     assert max(sizes) <= BIGQUERY_LIMIT < sum(sizes)
-    assert sum(sizes) / xgb2sql.inspect(case.booster).splits <= 25
 
     bigquery.load("features", case.table)
     for file in files:
         bigquery.run(file.read_text())
     assert bigquery.tables() == {"features", "scores"}
     zoo.assert_close(zoo.by_id(bigquery.run("SELECT * FROM scores")), case.expected(), MANY_TREES)
+
+
+@pytest.mark.xdist_group("bigquery")
+def test_the_compact_form_takes_at_most_25_bytes_per_split():
+    summary = xgb2sql.inspect(workloads.large().booster)
+    (size,) = (size for size in summary.sizes if size.dialect == "bigquery")
+    assert size.compact_bytes / summary.splits <= 25
 
 
 @pytest.mark.xdist_group("spark")
