@@ -66,9 +66,15 @@ class BinnedConditions(Conditions):
 class CompactTreeWriter(TreeWriter):
     """IF(a,b,c) where the dialect has it, and no leading zeros."""
 
-    def __init__(self, conditions: Conditions) -> None:
+    conditions: BinnedConditions
+
+    def __init__(self, conditions: BinnedConditions) -> None:
         super().__init__(conditions)
         self._if = if_template(conditions.dialect)
+
+    @property
+    def stages(self) -> dict[str, dict[str, str]]:
+        return {"bins": self.conditions.bins}
 
     def write(self, node: Node, nesting: int = 0) -> str:
         if not isinstance(node, Split) or nesting >= FREE_NESTING or "CASE" in self._if:

@@ -72,16 +72,19 @@ class FilledConditions(Conditions):
     def takes_either_side(self, rule: Rule) -> bool:
         return isinstance(rule, Below) and separates_values(rule)
 
-    def _when(self, rule: Rule, left: bool) -> str:
-        if not self.takes_either_side(rule):
-            return super()._when(rule, left)
+    def filled(self, rule: Rule) -> str:
+        """The copy in which a missing value takes this rule's default side."""
         suffix, filler = ("_or_low", -math.inf) if rule.missing_left else ("_or_high", math.inf)
-        column = self._columns.get((rule.feature, suffix)) or self._input(
+        return self._columns.get((rule.feature, suffix)) or self._input(
             rule.feature,
             suffix,
             f"COALESCE({self._prepared[rule.feature]}, {self.dialect.number(filler)})",
         )
-        return self._test(column, rule, left)
+
+    def _when(self, rule: Rule, left: bool) -> str:
+        if not self.takes_either_side(rule):
+            return super()._when(rule, left)
+        return self._test(self.filled(rule), rule, left)
 
 
 def separates_values(rule: Rule) -> bool:

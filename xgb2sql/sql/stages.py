@@ -1,12 +1,14 @@
-"""The steps of the scoring query: inputs, bins if compact, margins, and those of the link."""
+"""The steps of the scoring query: inputs, any for the trees, margins, and those of the link."""
 
 from collections.abc import Iterable
 
 from xgb2sql.job import Job
 from xgb2sql.sql.compact import BinnedConditions, CompactTreeWriter
 from xgb2sql.sql.conditions import Conditions, FilledConditions
+from xgb2sql.sql.dialect import Dialect
 from xgb2sql.sql.inputs import prepared
 from xgb2sql.sql.links import LinkWriter, Stage
+from xgb2sql.sql.lookups import LookupWriter
 from xgb2sql.sql.names import PREFIX, Names, column
 from xgb2sql.sql.parts import Handover, Part, handover
 from xgb2sql.sql.source import Source, dialect_of
@@ -24,14 +26,10 @@ def scoring_stages(job: Job, part: Part, source: Source) -> list[Stage]:
     margins = names.numbered("margin", model.outputs) if part.last else handed.sums
 
     inputs = {i: prepared(f, values[i], model.missing, dialect) for i, f in model.used.items()}
-    if part.compact and model.trees:
-        writer: TreeWriter = CompactTreeWriter(BinnedConditions(model, inputs, dialect, names))
-    else:
-        kind = FilledConditions if dialect.fill_missing else Conditions
-        writer = TreeWriter(kind(model, inputs, dialect, names))
+    writer = _tree_writer(part, inputs, dialect, names)
     terms: list[list[str]] = [[] for _ in margins]
     for tree in model.trees:
-        terms[tree.output].append(writer.write(tree.root))
+        terms[tree.output].append(writer.term(tree.root))
     for weight in model.weights:
         terms[weight.output].append(writer.weighted(weight))
 
@@ -41,13 +39,11 @@ def scoring_stages(job: Job, part: Part, source: Source) -> list[Stage]:
     starts = brought or [writer.leaf(intercept) for intercept in model.intercepts]
     sums = {name: total(starts[i], terms[i], dialect) for i, name in enumerate(margins)}
 
-    conditions = writer.conditions
-    stages = [
-        Stage(names.new("inputs"), passed | _unchanged(brought) | conditions.inputs, fenced=True)
-    ]
-    if isinstance(conditions, BinnedConditions):
+    first = passed | _unchanged(brought) | writer.conditions.inputs
+    stages = [Stage(names.new("inputs"), first, fenced=True)]
+    for name, columns in writer.stages.items():
         stages.append(
-            Stage(names.new("bins"), _unchanged([*passed, *brought]) | conditions.bins, fenced=True)
+            Stage(names.new(name), _unchanged([*passed, *brought]) | columns, fenced=True)
         )
     stages.append(Stage(names.new("margins"), _unchanged(passed) | sums, fenced=part.last))
     if not part.last:
@@ -58,6 +54,15 @@ def scoring_stages(job: Job, part: Part, source: Source) -> list[Stage]:
     outputs = [column(name, dialect, remedy) for name in job.output_columns]
     scores = Stage("scores", dict(zip(outputs, link.outputs(), strict=True)) | {**source.constants})
     return [*stages, *link.stages, scores]
+
+
+def _tree_writer(part: Part, inputs: dict[int, str], dialect: Dialect, names: Names) -> TreeWriter:
+    if part.compact and part.model.trees:
+        return CompactTreeWriter(BinnedConditions(part.model, inputs, dialect, names))
+    if not dialect.fill_missing:
+        return TreeWriter(Conditions(part.model, inputs, dialect, names))
+    filled = FilledConditions(part.model, inputs, dialect, names)
+    return LookupWriter(filled, names) if dialect.lookup_levels else TreeWriter(filled)
 
 
 def _unchanged(columns: Iterable[str]) -> dict[str, str]:

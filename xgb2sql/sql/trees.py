@@ -19,6 +19,14 @@ class TreeWriter:
     def __init__(self, conditions: Conditions) -> None:
         self.conditions = conditions
 
+    @property
+    def stages(self) -> dict[str, dict[str, str]]:
+        """The columns, by stage, that the terms so far need between the inputs and their sum."""
+        return {}
+
+    def term(self, root: Node) -> str:
+        return self.write(root)
+
     def write(self, node: Node, nesting: int = 0) -> str:
         """A CASE in an ELSE folds into its parent, so only the THEN sides nest."""
         if not isinstance(node, Split):

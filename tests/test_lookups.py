@@ -1,0 +1,49 @@
+"""Trees that are bushy enough for DuckDB to walk their lowest levels through lists."""
+
+from functools import cache
+
+import numpy as np
+import pytest
+import xgboost
+
+import xgb2sql
+from tests import engines, zoo
+
+
+@cache
+def bushy(categorical=False):
+    data = zoo.frame(6000, seed=0, categorical=categorical)
+    noise = np.random.default_rng(0).normal(0, 2, len(data))
+    labels = zoo.LABELS["classes"](zoo.signal(data) + noise)
+    params = zoo.MULTI | {"max_depth": 11, "min_child_weight": 0, "nthread": 1}
+    booster = xgboost.train(params, xgboost.DMatrix(data, labels, enable_categorical=True), 2)
+    options = {"categories": {"city": zoo.CITIES, "store": zoo.STORES}} if categorical else {}
+    return zoo.Case(booster, zoo.hard_rows(data, booster, options), options)
+
+
+@pytest.mark.parametrize("categorical", [False, True])
+def test_every_leaf_gives_xgboosts_answer(categorical):
+    case, engine = bushy(categorical), engines.DuckDB()
+    assert "row_values" in case.sql(engine)
+    zoo.assert_close(case.score(engine), case.expected())
+    report = xgb2sql.verify(case.booster, **case.options)
+    assert report.ok, report
+    assert report.leaves_reached == report.leaves_reachable
+
+
+def test_no_helper_column_is_kept_or_taken_for_a_feature():
+    case, engine = bushy(), engines.DuckDB()
+    names = ["node_0", "row_values", "nodes_1", "flag"]
+    booster = case.booster.copy()
+    booster.feature_names = names
+    case = zoo.Case(booster, case.rows.set_axis(names, axis=1))
+    result = case.score(engine, keep="*")
+    assert list(result)[:4] == names
+    zoo.assert_close({name: result[name] for name in list(result)[4:]}, case.expected())
+    zoo.assert_close(case.score(engine), case.expected())
+
+
+def test_trees_of_the_default_depth_stay_plain_cases():
+    data = zoo.frame(6000, seed=0)
+    booster = xgboost.train({}, xgboost.DMatrix(data, zoo.signal(data)), 3)
+    assert "row_values" not in xgb2sql.to_sql(booster)
