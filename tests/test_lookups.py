@@ -1,4 +1,4 @@
-"""Trees that are bushy enough for DuckDB to walk their lowest levels through lists."""
+"""Models that are large enough for DuckDB to walk their lowest levels through lists."""
 
 from functools import cache
 
@@ -16,7 +16,7 @@ def bushy(categorical=False):
     noise = np.random.default_rng(0).normal(0, 2, len(data))
     labels = zoo.LABELS["classes"](zoo.signal(data) + noise)
     params = zoo.MULTI | {"max_depth": 11, "min_child_weight": 0, "nthread": 1}
-    booster = xgboost.train(params, xgboost.DMatrix(data, labels, enable_categorical=True), 2)
+    booster = xgboost.train(params, xgboost.DMatrix(data, labels, enable_categorical=True), 3)
     options = {"categories": {"city": zoo.CITIES, "store": zoo.STORES}} if categorical else {}
     return zoo.Case(booster, zoo.hard_rows(data, booster, options), options)
 
@@ -43,7 +43,7 @@ def test_no_helper_column_is_kept_or_taken_for_a_feature():
     zoo.assert_close(case.score(engine), case.expected())
 
 
-def test_trees_of_the_default_depth_stay_plain_cases():
+def test_a_small_model_stays_plain_cases():
     data = zoo.frame(6000, seed=0)
     booster = xgboost.train({}, xgboost.DMatrix(data, zoo.signal(data)), 3)
     assert "row_values" not in xgb2sql.to_sql(booster)

@@ -51,7 +51,7 @@ class Dialect:
     # The shape of the query
     fence: str = ""  # an OFFSET that keeps a stage from being merged into the next
     fill_missing: bool = False
-    lookup_levels: int = 0  # with fill_missing: levels of a bushy tree to walk through lists
+    lookup_levels: int = 0  # with fill_missing: the most levels of a tree to walk through lists
     sum_as_array: bool = False
     star_except: bool = True
     # Statements
