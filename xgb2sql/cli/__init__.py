@@ -1,5 +1,6 @@
 """The commands. Each is a thin layer over a public function."""
 
+import gc
 from pathlib import Path
 from typing import Any
 
@@ -32,6 +33,7 @@ def main() -> None:
     Without a command, MODEL is compiled: see xgb2sql compile --help. The exit status is 1 when a
     check fails, and 2 for bad input.
     """
+    gc.set_threshold(1_000_000)  # a model is many small objects, and none of them is garbage
 
 
 @main.command("compile")
@@ -127,12 +129,9 @@ def dbt(model: str, no_parity_test: bool, check: bool, **options: Any) -> int:
     if not changes:
         emit("All files are up to date.")
     elif not check:
-        parts = (
-            "+"
-            if any("_part_" in path.name for path in (*changes.written, *changes.unchanged))
-            else ""
-        )
-        emit(f"Next: dbt build --select {parts}{options['name']}")
+        name, paths = options["name"], (*changes.written, *changes.unchanged)
+        chained = any(path.stem == f"{name}_part_1" for path in paths)
+        emit(f"Next: dbt build --select {'+' if chained else ''}{name}")
     return CHECK_FAILED if check and changes else 0
 
 

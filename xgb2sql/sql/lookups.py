@@ -9,15 +9,21 @@ import math
 from collections import Counter
 from collections.abc import Iterable
 from functools import cache
+from itertools import accumulate
 
 from xgb2sql import float32
-from xgb2sql.model import Below, Node, Split
+from xgb2sql.model import Below, Model, Node, Split, count_splits
 from xgb2sql.sql.conditions import FilledConditions
 from xgb2sql.sql.names import Names
 from xgb2sql.sql.trees import TreeWriter
 
 MIN_SPLITS = 2_000  # a smaller model is quick anyway, and someone may want to read it
 SPLITS_PER_STEP = 10  # one step through the lists costs as much as this many splits in a CASE
+
+
+def is_large(model: Model) -> bool:
+    totals = accumulate(count_splits(tree.root) for tree in model.trees)
+    return any(total >= MIN_SPLITS for total in totals)
 
 
 class LookupWriter(TreeWriter):

@@ -3,13 +3,12 @@
 from collections.abc import Iterable
 
 from xgb2sql.job import Job
-from xgb2sql.model import count_splits
 from xgb2sql.sql.compact import BinnedConditions, CompactTreeWriter
 from xgb2sql.sql.conditions import Conditions, FilledConditions
 from xgb2sql.sql.dialect import Dialect
 from xgb2sql.sql.inputs import prepared
 from xgb2sql.sql.links import LinkWriter, Stage
-from xgb2sql.sql.lookups import MIN_SPLITS, LookupWriter
+from xgb2sql.sql.lookups import LookupWriter, is_large
 from xgb2sql.sql.names import PREFIX, Names, column
 from xgb2sql.sql.parts import Handover, Part, handover
 from xgb2sql.sql.source import Source, dialect_of
@@ -63,7 +62,7 @@ def _tree_writer(part: Part, inputs: dict[int, str], dialect: Dialect, names: Na
     if not dialect.fill_missing:
         return TreeWriter(Conditions(part.model, inputs, dialect, names))
     filled = FilledConditions(part.model, inputs, dialect, names)
-    if dialect.lookup_levels and sum(count_splits(t.root) for t in part.model.trees) >= MIN_SPLITS:
+    if dialect.lookup_levels and is_large(part.model):
         return LookupWriter(filled, names)
     return TreeWriter(filled)
 
