@@ -67,6 +67,6 @@ def multiclass() -> Workload:
 
 @cache
 def downsampled() -> Workload:
-    """1,000 trees on three features, trained at 50% positives where the true rate is 5.5%."""
+    """1,000 trees on three features, trained at 50% positives where the true rate is 5.4%."""
     _, sample, test = downsampling.simulate()
     return Workload(downsampling.fit(sample).get_booster(), test[downsampling.FEATURES])

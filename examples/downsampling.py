@@ -13,7 +13,7 @@ FEATURES = ["x1", "x2", "x3"]
 
 
 def simulate() -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame]:
-    """700,000 training rows with 5.5% positives, a 50/50 sample of them, and 300,000 test rows."""
+    """700,000 training rows with 5.4% positives, a 50/50 sample of them, and 300,000 test rows."""
     rng, count = np.random.default_rng(0), 1_000_000
     x1, x2, x3 = rng.random(count), rng.integers(0, 2, count), rng.poisson(5, count)
     log_odds = -1 + 0.3 * x1 + 0.1 * x2 - 0.5 * x3 + 0.05 * x1 * x2 - 0.03 * x2 * x3
