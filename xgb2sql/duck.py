@@ -33,8 +33,9 @@ def connect(data: Path | None = None) -> Iterator[Connection]:
             if data is None:
                 raise Xgb2SqlError(f"DuckDB could not run the SQL. {cause}.") from None
             raise Xgb2SqlError(
-                f"Cannot score {data}. {cause}. Give Parquet, or UTF-8 CSV with a header, "
-                "numbers such as 1234.5 and empty cells for missing values. --column can convert."
+                f"Cannot score {data}. {cause}. Give Parquet, or UTF-8 CSV with a header, one "
+                "kind of line end, numbers such as 1234.5 and empty cells for missing values. "
+                "--column can convert."
             ) from None
 
 
@@ -63,6 +64,8 @@ def load(
     """
     if not path.is_file():
         raise Xgb2SqlError(f"There is no file {path}. Give --data a CSV or Parquet file.")
+    if not path.stat().st_size:
+        raise Xgb2SqlError(f"{path} is empty. Export the rows again.")
     sources = _source_columns(job)
     text_columns = [*labels, *(name for name, is_text in sources.items() if is_text)]
     literal = load_dialect("duckdb").label
@@ -76,12 +79,14 @@ def load(
 
     described = connection.execute(f"DESCRIBE FROM {reader})").fetchall()
     present = {name.lower(): name for name, *_ in described}
-    if lacking := [
-        name for name in [*sources, *numbers, *text_columns] if name.lower() not in present
-    ]:
+    needed = dict.fromkeys([*sources, *numbers, *text_columns])
+    if lacking := [name for name in needed if name.lower() not in present]:
+        remedy = "--column maps a feature to another column."
+        if not parquet and len(lacking) == len(needed):
+            remedy = f"The first line must be the header, and every row as wide as it. {remedy}"
         raise Xgb2SqlError(
-            f"{path} has no column {listed(dict.fromkeys(lacking))}. "
-            f"{suggest(lacking[0], present.values())} --column maps a feature to another column."
+            f"{path} has no column {listed(lacking)}. "
+            f"{suggest(lacking[0], present.values())} {remedy}"
         )
     if text_columns and not parquet:  # or DuckDB would read the labels yes and no as booleans
         names = sorted({present[name.lower()] for name in text_columns})
