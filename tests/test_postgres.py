@@ -109,6 +109,23 @@ def test_a_function_scores_single_rows(postgres, plans, kind):
     assert postgres.run("SHOW jit") == {"jit": ["on"]}
 
 
+@pytest.mark.parametrize("names", [["a", "b", "c", "d"], None], ids=["renamed", "more arguments"])
+def test_a_retrained_function_leaves_no_old_model_behind(postgres, names):
+    target = {"statement": "function", "name": "score", "keep": ()}
+    retrained = zoo.renamed("binary", names) if names else zoo.case("categorical")
+    postgres.run(zoo.case("binary").sql(postgres, **target))
+    with pytest.raises(postgres.Error, match=r"already exists|more than one function"):
+        postgres.run(retrained.sql(postgres, **target))
+    postgres.run(retrained.sql(postgres, replace=True, **target))
+    (arguments,) = postgres.run("SELECT proargnames AS a FROM pg_proc WHERE proname = 'score'")["a"]
+    assert ("a" if names else "city") in arguments
+
+    # With the same arguments, what depends on the function stays.
+    postgres.run("REVOKE ALL ON FUNCTION score FROM PUBLIC")
+    postgres.run(retrained.sql(postgres, replace=True, **target))
+    assert postgres.run("SELECT proacl FROM pg_proc WHERE proname = 'score'") != {"proacl": [None]}
+
+
 def test_a_function_is_planned_once(postgres):
     postgres.run(zoo.case("binary").sql(postgres, statement="function", name="score", keep=()))
     planned = []

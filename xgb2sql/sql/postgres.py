@@ -1,4 +1,4 @@
-"""What only PL/pgSQL can do: turn JIT off for one statement, and keep a plan between calls."""
+"""What only PL/pgSQL can do: turn JIT off, keep a plan between calls, and act atomically."""
 
 from itertools import count
 
@@ -18,7 +18,7 @@ TYPES = {"DOUBLE": "DOUBLE PRECISION", "BIGINT": "BIGINT", "TEXT": "TEXT"}
 def without_jit(statements: list[str]) -> str:
     """One atomic statement, after which the setting is as before, in any transaction."""
     steps = "".join(f"{statement};\n" for statement in statements)
-    return "DO " + _dollar_quoted(
+    return "DO " + _block(
         "DECLARE\n  jit_before TEXT := CURRENT_SETTING('jit');\n"
         "BEGIN\nPERFORM SET_CONFIG('jit', 'off', TRUE);\n"
         f"{steps}"
@@ -42,13 +42,27 @@ def function(job: Job, part: Part, name: str) -> str:
     casts = ", ".join(f"CAST({column} AS {kind})" for column, kind in returned.items())
     body = f"BEGIN\nRETURN QUERY SELECT {casts} FROM (\n{query}\n) AS scores;\nEND"
     create = "CREATE OR REPLACE" if job.options.replace else "CREATE"
-    return (
+    definition = (
         f"{create} FUNCTION {name}({','.join(arguments)}\n)\n"
         f"RETURNS TABLE ({', '.join(f'{column} {kind}' for column, kind in returned.items())})\n"
         "LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE ROWS 1\n"
         "SET jit = off\n"
         "SET plan_cache_mode = force_generic_plan\n"
-        f"AS {_dollar_quoted(body)}"
+        f"AS {_block(body)}"
+    )
+    return "DO " + _dollar_quoted(_sole_function(definition, name, job))
+
+
+def _sole_function(definition: str, name: str, job: Job) -> str:
+    """Retraining can change the arguments, and then Postgres would keep the old model as well."""
+    unique = f"PERFORM CAST({dialect_of(job).label(name)} AS REGPROC); -- fails on an overload"
+    if not job.options.replace:
+        return f"BEGIN\n{definition};\n{unique}\nEND"
+    return (
+        f"DECLARE definition TEXT := {_dollar_quoted(definition)};\n"
+        f"BEGIN\nEXECUTE definition;\n{unique}\n"
+        "EXCEPTION WHEN ambiguous_function OR invalid_function_definition THEN\n"
+        f"DROP FUNCTION {name};\nEXECUTE definition;\nEND"
     )
 
 
@@ -76,8 +90,11 @@ def _argument_type(feature: Feature) -> str:
     return "BOOLEAN" if feature.kind == "boolean" else TYPES[value_type(feature)]
 
 
-def _dollar_quoted(block: str) -> str:
+def _block(code: str) -> str:
     # A column that has a variable's name, such as `found`, must mean the column.
-    body = f"#variable_conflict use_column\n{block}"
+    return _dollar_quoted(f"#variable_conflict use_column\n{code}")
+
+
+def _dollar_quoted(body: str) -> str:
     tag = next(tag for i in count() if (tag := f"$xgb2sql{i or ''}$") not in body)
     return f"{tag}\n{body}\n{tag}"
