@@ -7,7 +7,9 @@ from contextlib import suppress
 from pathlib import Path
 
 import joblib
+import pandas as pd
 import pytest
+import xgboost
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -183,3 +185,27 @@ def test_every_field_with_a_value_of_the_wrong_kind(tmp_path, kind):
                 visit(original)
 
     visit(document)
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda model: xgb2sql.verify(model, data=zoo.frame(5, 0)), "to_parquet"),
+        (lambda model: xgb2sql.calibrate(model, data=zoo.frame(5, 0), label="y"), "to_parquet"),
+        (lambda model: xgb2sql.calibrate(model, data="r.csv", label=[0, 1]), "name of its column"),
+        (lambda model: xgb2sql.to_sql(model, class_labels="a,b,c"), "Give a list"),
+        (lambda model: xgb2sql.to_sql(model, true_rate=pd.Series([0.5, 0.3, 0.2])), "Give a list"),
+        (lambda model: xgb2sql.to_sql(model, true_rate={0: 0.5, 1: 0.3, 2: 0.2}), "Give a list"),
+        (lambda _: xgb2sql.to_sql(xgboost.Booster()), "holds no model"),
+    ],
+)
+def test_what_a_notebook_has_at_hand(call, message):
+    with pytest.raises(xgb2sql.Xgb2SqlError, match=message):
+        call(zoo.case("multiclass").booster)
+
+
+def test_another_model_is_not_overwritten_with_sql(refused, saved):
+    other = saved("regression", "other.json")
+    before = other.read_bytes()
+    assert "looks like a model" in refused(saved(), "-o", other)
+    assert other.read_bytes() == before

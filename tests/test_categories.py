@@ -61,7 +61,8 @@ def test_verify_counts_unseen_labels_and_keeps_labels_as_text(tmp_path):
     target = rows.answer.cat.codes + rows.code.cat.codes
     booster = xgboost.train({}, xgboost.DMatrix(rows, target, enable_categorical=True), 2)
     (tmp_path / "r.csv").write_text("answer,code\nyes,007\nno,1.50\n,NA\nno,7\nYES,1.5\n")
-    report = xgb2sql.verify(booster, data=tmp_path / "r.csv", categories=labels)
+    with pytest.warns(xgb2sql.Note, match=r"such as '1.5', '7'. The model knows '007'"):
+        report = xgb2sql.verify(booster, data=tmp_path / "r.csv", categories=labels)
     assert (report.ok, report.rows_with_unseen_labels) == (True, 2)
     assert report.unseen_labels == {"answer": 1, "code": 2}
 

@@ -115,6 +115,7 @@ def test_each_part_has_a_check_that_fits_and_finds_a_wrong_leaf(engine):
         ("--as table --name FEATURES --replace", "may be the source"),
         ("--as view --name public.t --table t", "may be the source"),
         ("--as table --name a..b", "is not a name"),
+        ("--table read_parquet('rows.parquet')", "is not a name"),
         ("--as function --name f", "is for Postgres"),
         ("--max-bytes 900", "--as table --name NAME -o DIR/"),
         ("--max-bytes 900 --as view --name v -o out/", "--as table --name NAME -o DIR/"),

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Unpack
 
 from xgb2sql.errors import note
-from xgb2sql.files import refuse_overwriting
+from xgb2sql.files import data_path, refuse_overwriting
 from xgb2sql.job import Job, advise_on_threshold, prepare
 from xgb2sql.options import FilePath, Keywords, Options
 from xgb2sql.output import is_folder, write_statements
@@ -64,7 +64,7 @@ def verify(
     if connection is not None:
         options.setdefault("dialect", "postgres")
     columns = (expected,) if isinstance(expected, str) else tuple(expected)
-    rows = Rows(None if data is None else Path(data), connection, sample, columns)
+    rows = Rows(None if data is None else data_path(data), connection, sample, columns)
     return run(prepare(model, Options(**options)), rows, progress)
 
 

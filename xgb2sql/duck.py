@@ -10,9 +10,10 @@ import duckdb
 import sqlglot
 from sqlglot import exp
 
-from xgb2sql.errors import Xgb2SqlError
+from xgb2sql.errors import Xgb2SqlError, note
 from xgb2sql.job import Job
 from xgb2sql.sql.dialect import Dialect, load_dialect
+from xgb2sql.sql.inputs import typed
 from xgb2sql.sql.source import dialect_of, feature_values
 from xgb2sql.text import listed, suggest
 
@@ -63,7 +64,8 @@ def load(
     It must have the job's features, and these further columns.
     """
     if not path.is_file():
-        raise Xgb2SqlError(f"There is no file {path}. Give --data a CSV or Parquet file.")
+        problem = f"{path} is a folder" if path.is_dir() else f"There is no file {path}"
+        raise Xgb2SqlError(f"{problem}. Give --data one CSV or Parquet file.")
     if not path.stat().st_size:
         raise Xgb2SqlError(f"{path} is empty. Export the rows again.")
     sources = _source_columns(job)
@@ -82,7 +84,9 @@ def load(
     needed = dict.fromkeys([*sources, *numbers, *text_columns])
     if lacking := [name for name in needed if name.lower() not in present]:
         remedy = "--column maps a feature to another column."
-        if not parquet and len(lacking) == len(needed):
+        if not job.saved.has_names and sources.keys() <= set(lacking):
+            remedy = "The model has no feature names: give them with --feature-names."
+        elif not parquet and len(lacking) == len(needed):
             remedy = f"The first line must be the header, and every row as wide as it. {remedy}"
         raise Xgb2SqlError(
             f"{path} has no column {listed(lacking)}. "
@@ -96,7 +100,25 @@ def load(
     [(count,)] = connection.execute(f"SELECT COUNT(*) FROM {TABLE}").fetchall()
     if not count:
         raise Xgb2SqlError(f"{path} has no rows. Give --data a file with some.")
+    _note_unseen_labels(connection, job)
     return int(count)
+
+
+def _note_unseen_labels(connection: Connection, job: Job) -> None:
+    """They raise no error, and are often known labels that lost a leading zero or their case."""
+    dialect = dialect_of(job)
+    for index, sql in feature_values(job).items():
+        if (feature := job.model.features[index]).is_text:
+            labels = read_back(f"SELECT {typed(feature, sql, dialect)} AS x FROM {TABLE}", dialect)
+            query = (
+                f"SELECT x FROM ({labels}) WHERE x NOT IN (SELECT UNNEST(?)) "
+                "GROUP BY x ORDER BY COUNT(*) DESC, x LIMIT 3"
+            )
+            if unseen := [x for (x,) in connection.execute(query, [feature.labels]).fetchall()]:
+                note(
+                    f"{feature.name!r} holds labels that training never saw, such as "
+                    f"{listed(unseen)}. The model knows {listed(feature.labels or ())}."
+                )
 
 
 def _source_columns(job: Job) -> dict[str, bool]:

@@ -189,6 +189,9 @@ def _advise(job: Job) -> None:
             f"{counted(saved.model.rounds, 'round')}, as the scikit-learn wrapper does. "
             "To match Booster.predict, pass --iterations all."
         )
+    for name in options.kept:
+        if "," in name:
+            note(f"--keep {name!r} is one column. To keep several, repeat --keep.")
     if not job.shifts and objective.log_odds and saved.class_weight != 1:
         note(
             f"scale_pos_weight={saved.class_weight:g} distorts this model's probabilities; "

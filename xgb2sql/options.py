@@ -1,6 +1,6 @@
 """The options that every function and command shares. docs/options.md describes them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass
 from os import PathLike
 from typing import Literal, TypeAlias, TypedDict, get_args
@@ -64,6 +64,13 @@ class Options:
         ):
             if count is not None and count < 1:
                 raise Xgb2SqlError(f"{flag} is {count}. Give a number of 1 or more.")
+        for keyword in "feature_names", "class_labels", "train_rate", "true_rate", "base_score":
+            value = getattr(self, keyword)
+            # A Series from value_counts is in order of frequency, and a string is its letters.
+            if isinstance(value, str | Set) or hasattr(value, "keys"):
+                raise Xgb2SqlError(
+                    f"{keyword} is a {type(value).__name__}. Give a list, in the model's order."
+                )
 
     @property
     def kept(self) -> tuple[str, ...]:

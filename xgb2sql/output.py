@@ -8,6 +8,8 @@ from xgb2sql.files import read_bytes, write_files
 from xgb2sql.options import FilePath
 from xgb2sql.sql.header import MARK
 
+INPUT_SUFFIXES = (".json", ".ubj", ".csv", ".parquet")
+
 
 def is_folder(path: FilePath) -> bool:
     return os.fspath(path).endswith(("/", os.sep)) or Path(path).is_dir()
@@ -15,6 +17,8 @@ def is_folder(path: FilePath) -> bool:
 
 def write_statements(statements: list[str], path: FilePath) -> list[Path]:
     if not is_folder(path):
+        if Path(path).suffix.lower() in INPUT_SUFFIXES and Path(path).exists():
+            raise Xgb2SqlError(f"{path} looks like a model or data. Write the SQL to a .sql file.")
         write_files({Path(path): "\n".join(statements).encode()})
         return [Path(path)]
 

@@ -6,7 +6,7 @@ from typing import Unpack
 from xgb2sql.calibration.query import bins_query, outcomes_query, require_probabilities
 from xgb2sql.calibration.result import Calibration
 from xgb2sql.errors import Xgb2SqlError, note
-from xgb2sql.files import refuse_overwriting, write_files
+from xgb2sql.files import data_path, refuse_overwriting, write_files
 from xgb2sql.job import Job, prepare
 from xgb2sql.options import FilePath, Options, ScoringKeywords
 from xgb2sql.read import ModelSource
@@ -40,12 +40,14 @@ def calibrate(
 
     if top is not None and top < 1:
         raise Xgb2SqlError(f"--top is {top}. Give a number of 1 or more.")
+    if csv and plot and Path(csv).resolve() == Path(plot).resolve():
+        raise Xgb2SqlError("--csv and --plot name the same file. Give each its own.")
     for output in filter(None, (csv, plot)):
         refuse_overwriting(Path(output), model, data, options.get("categories"))
-    job = _job(model, bins, Options(**options))
+    job = _job(model, label, bins, Options(**options))
     kind = picture_format(Path(plot), job) if plot else ""
 
-    result = measure(job, Path(data), label, bins, top)
+    result = measure(job, data_path(data), label, bins, top)
     files = {Path(csv): result.to_csv().encode()} if csv else {}
     write_files(files | ({Path(plot): draw(result, kind)} if plot else {}))
     return result
@@ -55,7 +57,7 @@ def calibration_sql(
     model: ModelSource, *, label: str, bins: int = DEFAULT_BINS, **options: Unpack[ScoringKeywords]
 ) -> str:
     """A query that makes the same table of bins from `table`, inside the warehouse."""
-    job = _job(model, bins, Options(**options))
+    job = _job(model, label, bins, Options(**options))
     advice = [JIT_ADVICE] if dialect_of(job).plpgsql else []
 
     def write(part: Part) -> str:
@@ -71,7 +73,9 @@ def calibration_sql(
     return written.sql
 
 
-def _job(model: ModelSource, bins: int, options: Options) -> Job:
+def _job(model: ModelSource, label: str, bins: int, options: Options) -> Job:
+    if not isinstance(label, str):
+        raise Xgb2SqlError(f"label is a {type(label).__name__}. Give the name of its column.")
     if not 1 <= bins <= MAX_BINS:
         raise Xgb2SqlError(f"--bins is {bins}. Give a number from 1 to {MAX_BINS:,}.")
     job = prepare(model, options)

@@ -10,6 +10,7 @@ from typing import Any
 import click
 
 from xgb2sql import Note, VerificationError, Xgb2SqlError
+from xgb2sql.cli.flags import Flag
 from xgb2sql.text import suggest
 
 CHECK_FAILED, BAD_INPUT = 1, 2
@@ -36,8 +37,8 @@ class Command(click.Command):
     def format_options(self, context: click.Context, formatter: click.HelpFormatter) -> None:
         sections: dict[str, list[tuple[str, str]]] = {}
         for parameter in self.params:
-            if record := parameter.get_help_record(context):
-                sections.setdefault(getattr(parameter, "section", "Options"), []).append(record)
+            if isinstance(parameter, Flag) and (record := parameter.get_help_record(context)):
+                sections.setdefault(parameter.section, []).append(record)
         for title, records in sections.items():
             with formatter.section(title):
                 formatter.write_dl(records)

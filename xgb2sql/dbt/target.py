@@ -35,6 +35,10 @@ class Target:
             raise Xgb2SqlError(
                 "Say what to score, with one of --ref MODEL and --source SOURCE.TABLE."
             )
+        if re.search(r"[(){}]|\.(sql|csv)$", given := self.ref or self.source or ""):
+            raise Xgb2SqlError(
+                f"{given!r} is not a bare name. Write --ref customers or --source raw.customers."
+            )
         if self.source and not re.fullmatch(r"[^.]+\..+", self.source):
             raise Xgb2SqlError(f"--source {self.source!r} lacks a part. Write it as raw.customers.")
         if self.ref and self.ref.lower() == self.name.lower():

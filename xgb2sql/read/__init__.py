@@ -50,8 +50,11 @@ def _read(data: bytes, origin: str, options: Options) -> Saved:
 def _read_live(source: Any, options: Options) -> Saved:
     """A live object defaults to what its own `predict` does."""
     if hasattr(source, "save_raw"):
-        saved = _read(bytes(source.save_raw("ubj")), "The Booster", options)
-        return replace(saved, stops_at_best=False)
+        try:
+            data = bytes(source.save_raw("ubj"))
+        except ValueError:
+            raise Xgb2SqlError("The Booster holds no model. Train or load one first.") from None
+        return replace(_read(data, "The Booster", options), stops_at_best=False)
     if not hasattr(source, "get_booster"):
         raise Xgb2SqlError(
             f"Cannot compile a {type(source).__name__}. Pass a path, an xgboost Booster or a "

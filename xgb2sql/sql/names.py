@@ -10,7 +10,7 @@ from xgb2sql.errors import Xgb2SqlError
 from xgb2sql.sql.dialect import Dialect
 
 PREFIX = "xgb_"
-NAME_PART = re.compile(r'"((?:[^"]|"")+)"|`([^`]+)`|([^."`][^.]*)')
+NAME_PART = re.compile(r'"((?:[^"]|"")+)"|`([^`]+)`|([^."`(][^.(]*)')
 
 
 class Names:
@@ -65,7 +65,7 @@ class TableName:
         if not 1 <= len(matches) <= 3 or ".".join(match[0] for match in matches) != text:
             raise Xgb2SqlError(
                 f"{flag} {text!r} is not a name. Write table, schema.table or "
-                "database.schema.table, with double quotes around a part that holds a dot."
+                "database.schema.table, with double quotes around a part with a dot or a bracket."
             )
         self._dialect = dialect
         self._parts: list[tuple[str, bool | None]] = []

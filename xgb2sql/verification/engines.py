@@ -109,7 +109,7 @@ def postgres(job: Job, address: str) -> Iterator[Postgres]:
         if password := settings.get("password"):
             cause = cause.replace(password, "***")
         raise Xgb2SqlError(
-            f"Postgres: {cause}. Check --connection, --table and --column."
+            f"Postgres: {cause}. Check --connection, --table, --column and --quote."
         ) from None
 
 

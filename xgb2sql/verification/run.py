@@ -15,6 +15,7 @@ from xgb2sql.sql.parts import Part
 from xgb2sql.sql.query import select
 from xgb2sql.sql.source import Source, dialect_of, feature_values, probe_names, table_name
 from xgb2sql.sql.statements import parts_to_check
+from xgb2sql.text import counted
 from xgb2sql.verification import engines
 from xgb2sql.verification.oracle import INSTALLED, Oracle
 from xgb2sql.verification.probes import make_probes
@@ -111,7 +112,8 @@ def _check_usage(job: Job, rows: Rows, own_rows: bool) -> None:
     classes_do = job.model.objective.link is Link.SOFTMAX and not job.shifts
     if len(rows.expected) not in (0, job.model.outputs, 1 if classes_do else 0):
         raise Xgb2SqlError(
-            f"The model has {job.model.outputs} output(s). Give --expected once for each, in order."
+            f"xgboost predicts {counted(job.model.outputs, 'number')} for each row. Repeat "
+            "--expected for each, in order."
         )
 
 
@@ -149,7 +151,8 @@ def _notes(job: Job, parts: list[Part], tally: Tally, own_rows: bool) -> list[st
         )
     if tally.differing and not tally.oracle:
         notes.append(
-            "--expected must hold xgboost's predictions, unrounded and not rebalanced. For a dump, "
-            "check --objective, --base-score and --iterations too."
+            "--expected must hold xgboost's predictions, unrounded and not rebalanced. If it does, "
+            "check --missing (0 after training on a sparse matrix) and --iterations, and for a "
+            "dump --objective and --base-score."
         )
     return notes
