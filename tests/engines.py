@@ -169,7 +169,9 @@ class ZetaSQL:
         if ddl := re.search(
             r"^(CREATE|DROP) (OR REPLACE |)\w+ (?:IF EXISTS )?(\w+)(?: AS)?", sql, re.M
         ):
-            self.service.parse(sql_statement=sql, options=self.language)
+            # The query is evaluated below. Its syntax tree can be too deep for protobuf to return.
+            frame = sql if ddl[1] == "DROP" else f"{sql[: ddl.end()]} SELECT 1"
+            self.service.parse(sql_statement=frame, options=self.language)
             if ddl[1] == "DROP":
                 self.stored.pop(ddl[3], None)
             elif ddl[3] in self.stored and not ddl[2]:

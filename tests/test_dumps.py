@@ -85,6 +85,26 @@ def test_a_dump_is_verified_against_own_predictions(tmp_path, kind, columns):
     assert not xgb2sql.verify(tmp_path / "dump", iterations=1, **options)
 
 
+def test_names_that_may_be_positions_are_not_shifted(cli, refused):
+    def drop_last_feature(learner):
+        for tree in zoo.trees_of(learner):
+            tree["split_indices"] = [index % 2 for index in tree["split_indices"]]
+
+    booster = zoo.edited(zoo.case("binary").booster, drop_last_feature)
+    booster.feature_names = ["f1", "f2", "f3", "f4"]
+    booster.dump_model("dump.txt")
+    assert "can be positions" in refused("dump.txt", *BINARY, "--feature-names", "f1,f2,f3,f4")
+    assert "Needs numbers: f1, f2\n" in cli("dump.txt", *BINARY).stdout
+
+
+def test_a_boolean_that_is_split_twice_is_refused(refused):
+    Path("dump.txt").write_text(
+        "booster[0]:\n0:[vip] yes=1,no=2\n\t1:[vip] yes=4,no=3\n"
+        "\t\t3:leaf=1\n\t\t4:leaf=2\n\t2:leaf=3\n"
+    )
+    assert "whether the boolean 'vip' is missing" in refused("dump.txt", *BINARY)
+
+
 def test_the_forms_that_people_save(cli):
     booster = zoo.case("binary").booster
     booster.dump_model("clean.txt")

@@ -163,6 +163,12 @@ def test_columns_from_expressions(engine):
     assert_close(by_id(engine.run(sql)), case.expected())
 
 
+def test_a_column_may_name_its_table(duck):
+    case = zoo.case("regression")
+    result = case.score(duck, table="features", keep="*", columns={"price": "Features.price"})
+    assert_close({name: result[name] for name in ("prediction", "margin")}, case.expected())
+
+
 def test_a_table_with_the_name_of_a_stage(engine):
     case = zoo.case("binary")
     engine.load("inputs", case.table)

@@ -40,8 +40,8 @@ def test_the_dbt_example(tmp_path, monkeypatch):
     assert "PASS churn_scores_matches_xgboost" in output_of("sh", "build.sh", folder=project)
 
     with duckdb.connect(project / "warehouse.duckdb") as warehouse:
-        predicted, actual = warehouse.sql(
+        [(predicted, actual)] = warehouse.sql(
             "SELECT AVG(probability), AVG(churned::INT) "
             "FROM churn_scores JOIN customer_features USING (id)"
-        ).fetchone()
+        ).fetchall()
     assert predicted == pytest.approx(actual, rel=0.1)

@@ -175,6 +175,28 @@ def test_csv_as_people_save_it(tmp_path, resave):
     assert xgb2sql.verify(booster, data=tmp_path / "rows.csv") == clean
 
 
+@pytest.mark.parametrize("name", ["rows.csv", "rows.parquet"])
+def test_a_folders_name_is_not_a_column(tmp_path, name):
+    rows, booster = zoo.frame(50, seed=3), zoo.case("binary").booster
+    rows["mine"] = booster.inplace_predict(rows)
+    (path := tmp_path / "price=1" / name).parent.mkdir()
+    (rows.to_csv if name.endswith("csv") else rows.to_parquet)(path, index=False)
+    assert xgb2sql.verify(booster, data=path, expected="mine")
+
+
+def test_rows_that_start_like_a_comment_are_kept(tmp_path):
+    rows = zoo.frame(50, seed=3).rename(index=lambda i: f"#{i}" if i % 4 else str(i))
+    (tmp_path / "rows.csv").write_text("# exported today\n" + rows.to_csv(index_label="id"))
+    assert xgb2sql.verify(zoo.case("binary").booster, data=tmp_path / "rows.csv").rows == 50
+
+
+@pytest.mark.parametrize("value", [3, 0.7, None])
+def test_expected_classes_must_be_class_numbers(refused, saved, value):
+    zoo.frame(5, seed=3).assign(k=[0, 1, 2, value, 0]).to_csv("rows.csv")
+    flags = "--data", "rows.csv", "--expected", "k"
+    assert "class numbers, 0 to 2" in refused("verify", saved("multiclass"), *flags)
+
+
 def test_own_rows_go_through_column_expressions_and_probes_do_not(tmp_path):
     rows, booster = zoo.frame(50, seed=3), zoo.case("binary").booster
     rows["mine"] = booster.inplace_predict(rows)

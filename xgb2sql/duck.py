@@ -18,6 +18,8 @@ from xgb2sql.sql.source import dialect_of, feature_values
 from xgb2sql.text import listed, suggest
 
 TABLE = "xgb_rows"
+# Left to guess, DuckDB drops the rows that start with # if one line looks like a comment.
+CSV_SETTINGS = "header = true, sample_size = -1, comment = ''"
 Connection = duckdb.DuckDBPyConnection
 
 
@@ -73,11 +75,8 @@ def load(
     literal = load_dialect("duckdb").label
     pattern = literal(glob.escape(str(path.resolve())))
     parquet = path.suffix.lower() in (".parquet", ".pq", ".parq")
-    reader = (
-        f"read_parquet({pattern}"
-        if parquet
-        else f"read_csv({pattern}, header = true, sample_size = -1"
-    )
+    reader = f"read_parquet({pattern}" if parquet else f"read_csv({pattern}, {CSV_SETTINGS}"
+    reader += ", hive_partitioning = false"  # or a folder named a=1 would replace the column a
 
     described = connection.execute(f"DESCRIBE FROM {reader})").fetchall()
     present = {name.lower(): name for name, *_ in described}

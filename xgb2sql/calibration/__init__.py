@@ -13,7 +13,7 @@ from xgb2sql.read import ModelSource
 from xgb2sql.sql.header import header
 from xgb2sql.sql.layout import lay_out
 from xgb2sql.sql.parts import Part
-from xgb2sql.sql.postgres import JIT_ADVICE
+from xgb2sql.sql.postgres import jit_advice
 from xgb2sql.sql.source import dialect_of, table_name
 
 DEFAULT_BINS = 20
@@ -58,7 +58,7 @@ def calibration_sql(
 ) -> str:
     """A query that makes the same table of bins from `table`, inside the warehouse."""
     job = _job(model, label, bins, Options(**options))
-    advice = [JIT_ADVICE] if dialect_of(job).plpgsql else []
+    advice = jit_advice(job)
 
     def write(part: Part) -> str:
         outcomes = outcomes_query(job, part, table_name(job).sql(), label)

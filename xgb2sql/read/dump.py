@@ -50,6 +50,7 @@ def read_dump(content: str | list[Any], origin: str, options: Options) -> Saved:
                 raise ValueError(f"no split leads to node {min(nodes)}")
         except ValueError as error:
             raise ValueError(f"in tree {number}, {error}") from None
+        _check_booleans(root, features, frozenset())
         trees.append(Tree(root, number // parallel % outputs, number // (parallel * outputs)))
     model = Model(objective, features, intercepts, tuple(trees))
     note(_assumptions(model, parallel))
@@ -81,6 +82,16 @@ def _features(dumped: list[Nodes], options: Options) -> tuple[tuple[Feature, ...
             )
         names = list(given or sorted(seen))
     else:
+        if (
+            given
+            and seen.keys() <= set(given)
+            and any(f"f{list(given).index(n)}" != n for n in seen)
+        ):
+            raise Xgb2SqlError(
+                f"The dump's {listed(sorted(seen))} can be positions, or the names that "
+                "--feature-names has in other positions. Leave out --feature-names, and rename "
+                "any that need it with --column FEATURE=COLUMN."
+            )
         count = max([len(given or ()), *(int(name[1:]) + 1 for name in seen)])
         names = [f"f{index}" for index in range(within_limit(count, "features"))]
     return tuple(seen.get(name) or Feature(name) for name in names), has_names
@@ -117,6 +128,20 @@ def _link(nodes: Nodes, number: int, level: int, indices: dict[str, int]) -> Nod
     return Split(
         rule, _link(nodes, left, level + 1, indices), _link(nodes, right, level + 1, indices)
     )
+
+
+def _check_booleans(node: Node, features: tuple[Feature, ...], decided: frozenset[int]) -> None:
+    """A dump omits a boolean's threshold. Two splits on one path show that it was not always 1."""
+    if isinstance(node, Split):
+        feature = node.rule.feature
+        if feature in decided:
+            raise Xgb2SqlError(
+                f"The model splits on whether the boolean {features[feature].name!r} is missing, "
+                "and a dump does not say where. Give the file written by save_model."
+            )
+        decided |= {feature} if features[feature].kind == "boolean" else set()
+        _check_booleans(node.left, features, decided)
+        _check_booleans(node.right, features, decided)
 
 
 def _assumptions(model: Model, parallel: int) -> str:

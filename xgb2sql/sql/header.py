@@ -17,8 +17,8 @@ def header(job: Job, part: Part, *remarks: str, columns: bool = True) -> str:
     lines = [f"{MARK} for {dialect_of(job).title}.", f"Model {job.fingerprint}: {describe(job)}"]
     if not part.whole:
         lines.append(f"Part {part.number}: trees {part.trees.start} to {part.trees.stop - 1}")
-    if len(part.model.trees) < len(part.trees):
-        lines.append(f"Merged into {counted(len(part.model.trees), 'tree')}")
+    if part.merged_trees:
+        lines.append(f"Merged into {counted(len(part.merged_trees), 'tree')}")
     if options := _options(job):
         lines += _wrapped("Options:", options, " ")
     if part.first and columns:

@@ -19,6 +19,7 @@ from xgb2sql.sql.trees import TreeWriter
 
 MIN_SPLITS = 2_000  # a smaller model is quick anyway, and someone may want to read it
 SPLITS_PER_STEP = 10  # one step through the lists costs as much as this many splits in a CASE
+ANY_TEST = (1, 0)  # will do for a leaf, which is both of its own children
 
 
 def is_large(model: Model) -> bool:
@@ -42,12 +43,14 @@ class LookupWriter(TreeWriter):
         inputs = {name: name for name in self.conditions.inputs}
         stages, row = {}, f"[{', '.join(self._positions)}]"
         for number, step in enumerate(filter(None, self._steps), start=1):
-            stages[f"nodes_{number}"], row = inputs | {self._row: row} | step, self._row
+            stages[f"nodes_{number}"] = inputs | {self._row: row} | step
+            row = self._row
         return stages
 
     def term(self, root: Node) -> str:
         heights: dict[int, float] = {}
         self._measure(root, heights)
+        # A step takes the place of all splits of one height, so it pays where there are many.
         widths = Counter(heights.values())
         levels = sum(widths[height] > SPLITS_PER_STEP for height in range(1, len(self._steps) + 1))
         if not levels:
@@ -65,7 +68,8 @@ class LookupWriter(TreeWriter):
         name = self._names.new("node", f"_{len(self._steps[-1])}")
         number = f"CAST({_NumberWriter(self.conditions).write(cut(root))} AS BIGINT)"
         for step in self._steps[-levels:]:
-            step[name], number = number, self._child(name, nodes)
+            step[name] = number
+            number = self._child(name, nodes)
             nodes = [child for node in nodes for child in _children(node)]
         leaves = (float32.shortest(node) for node in nodes if not isinstance(node, Split))
         return f"{_constant(leaves, 'DOUBLE')}[{number}]"
@@ -79,8 +83,7 @@ class LookupWriter(TreeWriter):
         return heights[id(node)]
 
     def _child(self, number: str, nodes: list[Node]) -> str:
-        # Any test will do for a leaf, which is both of its own children.
-        tests = (self._test(node.rule) if isinstance(node, Split) else (1, 0) for node in nodes)
+        tests = (self._test(node.rule) if isinstance(node, Split) else ANY_TEST for node in nodes)
         positions, boundaries = zip(*tests, strict=True)
         value = f"{self._row}[{_constant(positions, 'BIGINT')}[{number}]]"
         boundary = f"{_constant(boundaries, 'DOUBLE')}[{number}]"

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from xgb2sql.job import Job
-from xgb2sql.model import Model
+from xgb2sql.model import Model, Tree
 from xgb2sql.sql.names import PREFIX, Names
 from xgb2sql.sql.source import dialect_of
 
@@ -20,6 +20,11 @@ class Part:
     @property
     def first(self) -> bool:
         return self.number == 1
+
+    @property
+    def merged_trees(self) -> tuple[Tree, ...]:
+        """Empty unless merging made fewer of them."""
+        return self.model.trees if len(self.model.trees) < len(self.trees) else ()
 
     @property
     def whole(self) -> bool:

@@ -15,6 +15,11 @@ MAX_ARGUMENTS = 100
 TYPES = {"DOUBLE": "DOUBLE PRECISION", "BIGINT": "BIGINT", "TEXT": "TEXT"}
 
 
+def jit_advice(job: Job) -> list[str]:
+    """For a query that cannot turn JIT off for itself."""
+    return [JIT_ADVICE] if dialect_of(job).plpgsql else []
+
+
 def without_jit(statements: list[str]) -> str:
     """One atomic statement, after which the setting is as before, in any transaction."""
     steps = "".join(f"{statement};\n" for statement in statements)

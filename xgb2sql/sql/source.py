@@ -55,7 +55,7 @@ def feature_values(job: Job) -> dict[int, str]:
     owners: dict[str, str] = {}
     for index, feature in job.model.used.items():
         if index in job.expressions:
-            values[index] = _expression(feature.name, job.expressions[index], dialect)
+            values[index] = _expression(feature.name, job.expressions[index], job)
             continue
         remedy = f"Say which column holds it: --column {shlex.quote(feature.name + '=COLUMN')}"
         values[index] = column(feature.name, dialect, remedy)
@@ -92,7 +92,8 @@ def _kept(job: Job) -> tuple[str, ...]:
     return tuple(kept.values())
 
 
-def _expression(feature: str, sql: str, dialect: Dialect) -> str:
+def _expression(feature: str, sql: str, job: Job) -> str:
+    dialect = dialect_of(job)
     try:
         (parsed,) = sqlglot.parse(storable(sql), read=dialect.sqlglot)
     except (sqlglot.errors.SqlglotError, ValueError, RecursionError):
@@ -102,4 +103,9 @@ def _expression(feature: str, sql: str, dialect: Dialect) -> str:
             f"--column for {feature!r}: {sql!r} is not one expression in {dialect.title}'s SQL. "
             f"A column's name may need quotes: {dialect.identifier('unit price')}."
         )
+    if job.options.table is not None:  # it goes by other names in checks and with --keep '*'
+        for found in parsed.find_all(exp.Column):
+            ours = found.table.lower() == table_name(job).last.lower() and not found.db
+            if ours and not found.find_ancestor(exp.Select):
+                found.set("table", None)
     return dialect.sql(parsed)

@@ -25,8 +25,9 @@ def statements(job: Job, may_split: bool) -> list[str]:
         note(f"Scoring in {len(parts)} parts. Run the statements in order, and stop at an error.")
     elif parts[0].part.compact:
         note(COMPACT_NOTE)
-    if dialect.plpgsql and kind in ("select", "view"):
-        note(postgres.JIT_ADVICE)
+    if kind in ("select", "view"):
+        for line in postgres.jit_advice(job):
+            note(line)
 
     afterwards = [_drop(_staging(job, written.part.number)) for written in parts[:-1]]
     if _swaps(job) and not dialect.plpgsql:
@@ -56,25 +57,18 @@ def statement(job: Job, part: Part) -> str:
     if not part.first:
         source = replace(source, relation=_staging(job, part.number - 1))
     query = select(job, part, source, per_row=options.statement == "view")
-    advice = [postgres.JIT_ADVICE] if dialect.plpgsql else []
+    advice = postgres.jit_advice(job)
     if options.statement == "select":
         return f"{header(job, part, *advice)}{query}\n"
     if options.statement == "view":
         view = _create("VIEW", _target(job).sql(), query, options.replace, dialect)
         return f"{header(job, part, *advice)}{view};\n"
 
-    swapped = part.last and _swaps(job)
-    name = (
-        _staging(job, part.number)
-        if not part.last
-        else _draft(job)
-        if swapped
-        else _target(job).sql()
-    )
+    name = _table_for(job, part)
     steps = [_create("TABLE", name, query, options.replace and dialect.replaces_tables, dialect)]
     if not dialect.plpgsql:
         return f"{header(job, part)}{steps[0]};\n"
-    if swapped:
+    if part.last and _swaps(job):
         steps += _swap(job)
     elif options.replace:
         steps.insert(0, _drop(name))
@@ -101,6 +95,12 @@ def _check_options(job: Job) -> None:
 def _target(job: Job) -> TableName:
     # A SELECT has no target, but is measured as a table's parts when it is too large.
     return TableName(job.options.name or "scores", dialect_of(job), "--name")
+
+
+def _table_for(job: Job, part: Part) -> str:
+    if not part.last:
+        return _staging(job, part.number)
+    return _draft(job) if _swaps(job) else _target(job).sql()
 
 
 def _staging(job: Job, number: int) -> str:

@@ -17,7 +17,7 @@ from xgb2sql.sql.dialect import Dialect, raw
 from xgb2sql.sql.header import header
 from xgb2sql.sql.layout import query_limit
 from xgb2sql.sql.parts import Part, handover
-from xgb2sql.sql.postgres import JIT_ADVICE
+from xgb2sql.sql.postgres import jit_advice
 from xgb2sql.sql.query import select
 from xgb2sql.sql.source import Source, dialect_of, probe_names
 from xgb2sql.text import counted
@@ -89,7 +89,7 @@ def check_query(job: Job, part: Part, oracle: Oracle) -> str:
 
     def text(rows: int) -> str:
         remarks = [f"A check: {check.summary(rows)}", "It reads no table. Expect mismatches = 0."]
-        remarks += [JIT_ADVICE] if check.dialect.plpgsql else []
+        remarks += jit_advice(job)
         return f"{header(job, part, *remarks, columns=False)}{check.sql(scoring, rows)};\n"
 
     return text(check.most_rows(lambda rows: len(text(rows).encode()), query_limit(job)))
@@ -103,9 +103,7 @@ def make_check(job: Job, part: Part, oracle: Oracle) -> Check:
             "One round of this forest is too large for a statement, and xgboost predicts whole "
             "rounds only, so its parts cannot be checked one by one. Use plain xgb2sql verify."
         )
-    probes = make_probes(
-        model, trees, part.model.trees if len(part.model.trees) < len(trees) else ()
-    )
+    probes = make_probes(model, trees, part.merged_trees)
     pool = max(MAX_ROWS, MAX_POOL_CELLS // (len(trees) + len(model.used) + 1))
     drawn = np.random.default_rng(0).permutation(len(probes.rows))[:pool]
     [(count, positions)] = replace(probes, rows=[probes.rows[i] for i in drawn]).positions(pool)
@@ -129,6 +127,17 @@ def make_check(job: Job, part: Part, oracle: Oracle) -> Check:
     )
     columns |= {name: list(map(dialect.number, sums.tolist())) for name, sums in brought.items()}
 
+    expected, conditions, errors = _expectations(wanted, part, dialect)
+    source = Source(PROBES, values, tuple(expected))
+    return Check(
+        dialect, source, columns | expected, conditions, errors, reached, probes.reachable_leaves
+    )
+
+
+def _expectations(
+    wanted: Answers, part: Part, dialect: Dialect
+) -> tuple[dict[str, list[str]], list[str], list[str]]:
+    """Columns of literals for the answers, the conditions that hold if they are met, and errors."""
     expected: dict[str, list[str]] = {}
     conditions, errors = [], []
     for i, (name, answer) in enumerate(wanted.items()):
@@ -141,10 +150,7 @@ def make_check(job: Job, part: Part, oracle: Oracle) -> Check:
         else:
             expected[want] = _class_literals(answer, dialect)
             conditions.append(f"({want} IS NULL OR {actual} = {want})")
-    source = Source(PROBES, values, tuple(expected))
-    return Check(
-        dialect, source, columns | expected, conditions, errors, reached, probes.reachable_leaves
-    )
+    return expected, conditions, errors
 
 
 def _most_telling(

@@ -1,9 +1,10 @@
 """Score rows with the job's SQL on an engine, and tally the results."""
 
-from collections.abc import Callable, Iterable, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import NamedTuple
 
 from xgb2sql import duck
 from xgb2sql.errors import Xgb2SqlError
@@ -18,7 +19,7 @@ from xgb2sql.sql.statements import parts_to_check
 from xgb2sql.text import counted
 from xgb2sql.verification import engines
 from xgb2sql.verification.oracle import INSTALLED, Oracle
-from xgb2sql.verification.probes import make_probes
+from xgb2sql.verification.probes import Probes, make_probes
 from xgb2sql.verification.report import Report
 from xgb2sql.verification.tally import Tally
 
@@ -35,67 +36,72 @@ class Rows:
     expected: Sequence[str] = ()
 
 
+class Feed(NamedTuple):
+    """Rows on an engine, ready to be scored."""
+
+    engine: engines.Engine
+    relations: Iterable[str]  # SQL to follow FROM, for one batch after another
+    values: dict[int, str]  # SQL for each used feature
+    size: int
+    description: str
+
+
 def run(job: Job, rows: Rows, progress: Progress | None = None) -> Report:
     parts = parts_to_check(job)
-    own_rows = rows.data is not None or (
-        rows.connection is not None and job.options.table is not None
-    )
+    on_table = rows.connection is not None and job.options.table is not None
+    own_rows = rows.data is not None or on_table
     _check_usage(job, rows, own_rows)
     job = job.with_margins()
     tally = Tally(job, None if rows.expected else Oracle(job))
-    merged = [
-        tree
-        for part in parts
-        if len(part.model.trees) < len(part.trees)
-        for tree in part.model.trees
-    ]
+    merged = [tree for part in parts for tree in part.merged_trees]
     probes = make_probes(job.trained, job.trained.trees, merged)
 
-    def score(
-        engine: engines.Engine, relations: Iterable[str], values: dict[int, str], total: int
-    ) -> None:
-        for relation in relations:
-            for batch in engine.batches(_query(job, parts, relation, values, rows.expected)):
+    with _feed(job, rows, probes) as feed:
+        for relation in feed.relations:
+            query = _query(job, parts, relation, feed.values, rows.expected)
+            for batch in feed.engine.batches(query):
                 columns = iter(zip(*batch, strict=True))
                 features = {index: next(columns) for index in job.model.used}
                 own_predictions = [next(columns) for _ in rows.expected]
-                tally.add(
-                    features, dict(zip(job.output_columns, columns, strict=True)), own_predictions
-                )
+                results = dict(zip(job.output_columns, columns, strict=True))
+                tally.add(features, results, own_predictions)
                 if progress:
-                    progress(tally.rows, total)
-
-    with ExitStack() as stack:
-        engine: engines.Engine
-        if rows.connection is None:
-            scratch = stack.enter_context(duck.connect(rows.data))
-            engine = engines.DuckDB(job, scratch)
-        else:
-            engine = stack.enter_context(engines.postgres(job, rows.connection))
-        if rows.data is not None:
-            total = duck.load(scratch, rows.data, job, numbers=rows.expected)
-            score(engine, [duck.TABLE], feature_values(job), total)
-            origin = f"the rows of {rows.data.name}"
-        elif own_rows:
-            score(
-                engine,
-                [f"{table_name(job).sql()} LIMIT {rows.sample}"],
-                feature_values(job),
-                rows.sample,
-            )
-            origin = f"the first rows of {job.options.table}"
-        else:
-            names = probe_names(job)
-            values = {index: dialect_of(job).identifier(name) for index, name in names.items()}
-            score(engine, engine.holding(probes, names), values, len(probes.rows))
-            origin = "generated rows"
+                    progress(tally.rows, feed.size)
     if not tally.rows:
         raise Xgb2SqlError(f"{job.options.table} has no rows. Leave out --table to generate some.")
 
     judge = ", ".join(rows.expected) or f"xgboost {dotted(INSTALLED)}"
-    method = f"the {dialect_of(job).name} SQL, {engine.description}, on {origin}, against {judge}"
+    where = f"{feed.engine.description}, on {feed.description}"
+    method = f"the {dialect_of(job).name} SQL, {where}, against {judge}"
     report = tally.report(method, probes.reachable_leaves, _notes(job, parts, tally, own_rows))
     return report if own_rows else replace(report, rows_with_unseen_labels=0, unseen_labels={})
+
+
+@contextmanager
+def _feed(job: Job, rows: Rows, probes: Probes) -> Iterator[Feed]:
+    if rows.connection is not None:
+        with engines.postgres(job, rows.connection) as server:
+            if job.options.table is None:
+                yield _generated(job, server, probes)
+            else:
+                sample = f"{table_name(job).sql()} LIMIT {rows.sample}"
+                origin = f"the first rows of {job.options.table}"
+                yield Feed(server, [sample], feature_values(job), rows.sample, origin)
+        return
+    with duck.connect(rows.data) as scratch:
+        engine = engines.DuckDB(job, scratch)
+        if rows.data is None:
+            yield _generated(job, engine, probes)
+        else:
+            count = duck.load(scratch, rows.data, job, numbers=rows.expected)
+            origin = f"the rows of {rows.data.name}"
+            yield Feed(engine, [duck.TABLE], feature_values(job), count, origin)
+
+
+def _generated(job: Job, engine: engines.Engine, probes: Probes) -> Feed:
+    names = probe_names(job)
+    values = {index: dialect_of(job).identifier(name) for index, name in names.items()}
+    return Feed(engine, engine.holding(probes, names), values, len(probes.rows), "generated rows")
 
 
 def _check_usage(job: Job, rows: Rows, own_rows: bool) -> None:

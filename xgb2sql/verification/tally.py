@@ -2,10 +2,13 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from heapq import nlargest
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
 
+from xgb2sql.errors import Xgb2SqlError
 from xgb2sql.job import Job
 from xgb2sql.routing import Array
 from xgb2sql.verification.answers import Classes, Numbers, answers
@@ -39,7 +42,7 @@ class Tally:
         if self.oracle:
             predictions = self.oracle.predict(columns, rows)
         else:
-            predictions = Predictions(np.array(own_predictions, np.float64).T)
+            predictions = _users_predictions(own_predictions, model.outputs)
 
         wrong, tied = np.zeros(rows, bool), np.zeros(rows, bool)
         for name, answer in answers(self.job, predictions, replayed).items():
@@ -49,9 +52,8 @@ class Tally:
                 severity, ties = _compare_classes(answer, results[name])
                 tied |= ties
             wrong |= severity > 0
-            for row in np.argsort(-severity, kind="stable")[
-                : min(WORST_ROWS, np.count_nonzero(severity))
-            ]:
+            ranked = np.argsort(-severity, kind="stable")[: np.count_nonzero(severity)]
+            for row in ranked[:WORST_ROWS]:
                 features = {model.features[i].name: column[row] for i, column in values.items()}
                 found = Difference(
                     self.rows + int(row) + 1,
@@ -90,9 +92,9 @@ class Tally:
         return np.where(errors <= answer.tolerance, 0, errors)
 
     def _remember(self, severity: float, found: Difference) -> None:
-        ranked = sorted([*self.worst, (severity, found)], key=lambda pair: -pair[0])
-        one_per_row = {pair[1].row: pair for pair in reversed(ranked)}
-        self.worst = [pair for pair in ranked if one_per_row[pair[1].row] is pair][:WORST_ROWS]
+        if all(severity > known for known, other in self.worst if other.row == found.row):
+            others = [pair for pair in self.worst if pair[1].row != found.row]
+            self.worst = nlargest(WORST_ROWS, [*others, (severity, found)], key=itemgetter(0))
 
     def _count_unseen(self, columns: Mapping[int, Array], rows: int) -> None:
         anywhere = np.zeros(rows, bool)
@@ -101,6 +103,16 @@ class Tally:
                 self.unseen[feature.name] += int((codes == UNSEEN).sum())
                 anywhere |= codes == UNSEEN
         self.with_unseen += int(anywhere.sum())
+
+
+def _users_predictions(columns: Sequence[Sequence[Any]], outputs: int) -> Predictions:
+    values = np.array(columns, np.float64).T
+    if len(columns) < outputs and (strays := values[~np.isin(values, range(outputs))]).size:
+        raise Xgb2SqlError(
+            f"--expected holds {strays[0]:g}, and a single column must hold class numbers, 0 to "
+            f"{outputs - 1}. For probabilities, repeat --expected for each class."
+        )
+    return Predictions(values)
 
 
 def _compare_classes(answer: Classes, actual: Sequence[Any]) -> tuple[Array, Array]:
