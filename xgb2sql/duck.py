@@ -20,6 +20,8 @@ from xgb2sql.text import listed, suggest
 TABLE = "xgb_rows"
 # Left to guess, DuckDB drops the rows that start with # if one line looks like a comment.
 CSV_SETTINGS = "header = true, sample_size = -1, comment = ''"
+# Their time grows faster than the number of trees, and they find nothing to improve there.
+SLOW_OPTIMIZERS = ("projection_placement", "common_subexpressions")
 Connection = duckdb.DuckDBPyConnection
 
 
@@ -30,6 +32,9 @@ def connect(data: Path | None = None) -> Iterator[Connection]:
             config = {"temp_directory": spill, "autoinstall_known_extensions": "false"}
             with duckdb.connect(config=dict(config)) as connection:
                 connection.execute("SET enable_progress_bar = false")
+                known = connection.execute("FROM duckdb_optimizers()").fetchall()
+                slow = ",".join(name for (name,) in known if name in SLOW_OPTIMIZERS)
+                connection.execute(f"SET disabled_optimizers = '{slow}'")
                 yield connection
         except duckdb.Error as error:
             cause = " ".join(str(error).split("\n")[0].split())[:300].rstrip(".")
