@@ -8,6 +8,7 @@ import xgboost
 
 import xgb2sql
 from tests import engines, zoo
+from xgb2sql.sql import lookups
 
 
 @cache
@@ -29,6 +30,13 @@ def test_every_leaf_gives_xgboosts_answer(categorical):
     report = xgb2sql.verify(case.booster, **case.options)
     assert report.ok, report
     assert report.leaves_reached == report.leaves_reachable
+
+
+@pytest.mark.parametrize("kind", zoo.KINDS)
+def test_every_kind_of_model_when_every_level_is_walked(monkeypatch, kind):
+    monkeypatch.setattr(lookups, "MIN_SPLITS", 0)
+    monkeypatch.setattr(lookups, "SPLITS_PER_STEP", 0)
+    zoo.assert_close(zoo.case(kind).score(engines.DuckDB()), zoo.case(kind).expected())
 
 
 def test_no_helper_column_is_kept_or_taken_for_a_feature():
