@@ -119,6 +119,13 @@ def test_retraining_updates_its_files_and_removes_those_not_needed(cli, saved):
     assert cli("dbt", saved("regression"), *FLAGS, "--check").exit_code == 0
 
 
+def test_the_next_command_builds_the_parts_of_a_chain_too(cli, saved):
+    whole = cli("dbt", saved("regression"), *FLAGS)
+    assert whole.stdout.endswith("Next: dbt build --select scores\n")
+    chained = cli("dbt", saved("long_multiclass"), *FLAGS, "--max-bytes", 22_000)
+    assert chained.stdout.endswith("Next: dbt build --select +scores\n")
+
+
 def test_moved_files_stay_where_they_are_and_line_ends_are_no_edit(cli, saved):
     cli("dbt", saved(), *FLAGS)
     Path("models/marts").mkdir()

@@ -11,7 +11,7 @@ from xgb2sql.calibration import DEFAULT_BINS
 from xgb2sql.cli import flags
 from xgb2sql.cli.flags import flag, given, section, switch
 from xgb2sql.cli.shell import CHECK_FAILED, Group, emit, progress_bar
-from xgb2sql.dbt.target import Materialized
+from xgb2sql.dbt.target import Materialized, part_name
 from xgb2sql.files import refuse_overwriting
 from xgb2sql.output import write_statements
 
@@ -130,7 +130,7 @@ def dbt(model: str, no_parity_test: bool, check: bool, **options: Any) -> int:
         emit("All files are up to date.")
     elif not check:
         name, paths = options["name"], (*changes.written, *changes.unchanged)
-        chained = any(path.stem == f"{name}_part_1" for path in paths)
+        chained = any(path.stem == part_name(name, 1) for path in paths)
         emit(f"Next: dbt build --select {'+' if chained else ''}{name}")
     return CHECK_FAILED if check and changes else 0
 

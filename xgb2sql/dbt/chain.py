@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from xgb2sql.dbt.target import Target
+from xgb2sql.dbt.target import Target, part_name
 from xgb2sql.errors import Xgb2SqlError, note
 from xgb2sql.job import Job
 from xgb2sql.sql.header import header
@@ -71,7 +71,7 @@ def _link(job: Job, target: Target, part: Part, previous: Link | None) -> Link:
     dialect = dialect_of(job)
     name, column, version = target.name, VERSION_COLUMN, target.model_version or job.fingerprint
     if not part.last:  # partial sums are stale as soon as the parts are cut elsewhere
-        name, column = f"{name}_part_{part.number}", f"{PREFIX}part_version"
+        name, column = part_name(name, part.number), f"{PREFIX}part_version"
         version = f"{job.fingerprint}/{part.trees.stop}"
     typed = dialect.cast(dialect.label(version), "TEXT")
     return Link(part, name, dialect.identifier(column), typed, previous)

@@ -13,6 +13,10 @@ Materialized: TypeAlias = Literal["table", "view", "incremental"]
 MAX_NAME_LENGTH = 42  # with _part_NN and dbt's __dbt_backup, that is Postgres's 63 bytes
 
 
+def part_name(name: str, number: int) -> str:
+    return f"{name}_part_{number}"
+
+
 @dataclass(frozen=True)
 class Target:
     name: str
