@@ -127,7 +127,7 @@ def test_the_limit_on_depth(cli, refused, flags):
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "ascii"])
 def test_a_model_saved_again_by_an_editor(cli, encoding):
-    booster = zoo.renamed("binary", ["größe", "b", "c", "d"]).booster
+    booster = zoo.case("binary").renamed(["größe", "b", "c", "d"]).booster
     booster.save_model("clean.json")
     text = json.dumps(
         json.loads(Path("clean.json").read_bytes()), indent=2, ensure_ascii=encoding == "ascii"

@@ -38,7 +38,7 @@ def test_every_kind_builds_and_a_wrong_leaf_fails_the_parity_test(project):
         zoo.case("multiclass"),
         zoo.case("long_multiclass"),
     )
-    odd, labels = zoo.renamed("multiclass", JINJA_NAMES), ["{{ a }}", "{% endraw %}", "{# c"]
+    odd, labels = zoo.case("multiclass").renamed(JINJA_NAMES), ["{{ a }}", "{% endraw %}", "{# c"]
     project.add("churn", binary, train_rate=0.5, true_rate=0.1, ref="customers")
     (project.folder / "models/customers.sql").write_text(
         "SELECT * FROM {{ source('raw', 'churn_rows') }}"

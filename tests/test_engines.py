@@ -92,7 +92,7 @@ def test_column_types(engine, number, boolean):
     ids=["spaces", "punctuation", "quotes", "outputs", "helpers", "stages"],
 )
 def test_awkward_feature_names(engine, names):
-    case = zoo.renamed("multiclass", names)
+    case = zoo.case("multiclass").renamed(names)
     if engine.dialect == "bigquery" and '"' in names[0]:
         with pytest.raises(xgb2sql.Xgb2SqlError, match=r"No column in BigQuery.*--column"):
             case.sql(engine)
@@ -157,7 +157,7 @@ def test_keeping_all_with_a_clashing_column_works_or_is_refused(engine, clash):
 
 
 def test_columns_from_expressions(engine):
-    case = zoo.renamed("regression", ["price", "a=b", "stamp", "flag"])
+    case = zoo.case("regression").renamed(["price", "a=b", "stamp", "flag"])
     engine.load("features", case.table.rename_columns(["id", "price", "r", "day", "flag"]))
     sql = case.sql(engine, columns=["a=b=r", "stamp=day - 1 + 1 -- a comment", "flag=flag = TRUE"])
     assert_close(by_id(engine.run(sql)), case.expected())

@@ -7,7 +7,7 @@ import pytest
 import xgboost
 
 import xgb2sql
-from tests import engines, zoo
+from tests import zoo
 from xgb2sql.sql import lookups
 
 
@@ -23,32 +23,29 @@ def bushy(categorical=False):
 
 
 @pytest.mark.parametrize("categorical", [False, True])
-def test_every_leaf_gives_xgboosts_answer(categorical):
-    case, engine = bushy(categorical), engines.DuckDB()
-    assert "row_values" in case.sql(engine)
-    zoo.assert_close(case.score(engine), case.expected())
+def test_every_leaf_gives_xgboosts_answer(duck, categorical):
+    case = bushy(categorical)
+    assert "row_values" in case.sql(duck)
+    zoo.assert_close(case.score(duck), case.expected())
     report = xgb2sql.verify(case.booster, **case.options)
     assert report.ok, report
     assert report.leaves_reached == report.leaves_reachable
 
 
 @pytest.mark.parametrize("kind", zoo.KINDS)
-def test_every_kind_of_model_when_every_level_is_walked(monkeypatch, kind):
+def test_every_kind_of_model_when_every_level_is_walked(duck, monkeypatch, kind):
     monkeypatch.setattr(lookups, "MIN_SPLITS", 0)
     monkeypatch.setattr(lookups, "SPLITS_PER_STEP", 0)
-    zoo.assert_close(zoo.case(kind).score(engines.DuckDB()), zoo.case(kind).expected())
+    zoo.assert_close(zoo.case(kind).score(duck), zoo.case(kind).expected())
 
 
-def test_no_helper_column_is_kept_or_taken_for_a_feature():
-    case, engine = bushy(), engines.DuckDB()
+def test_no_helper_column_is_kept_or_taken_for_a_feature(duck):
     names = ["node_0", "row_values", "nodes_1", "flag"]
-    booster = case.booster.copy()
-    booster.feature_names = names
-    case = zoo.Case(booster, case.rows.set_axis(names, axis=1))
-    result = case.score(engine, keep="*")
+    case = bushy().renamed(names)
+    result = case.score(duck, keep="*")
     assert list(result)[:4] == names
     zoo.assert_close({name: result[name] for name in list(result)[4:]}, case.expected())
-    zoo.assert_close(case.score(engine), case.expected())
+    zoo.assert_close(case.score(duck), case.expected())
 
 
 def test_a_small_model_stays_plain_cases():

@@ -84,7 +84,7 @@ def test_qualified_and_odd_table_names(duck, table):
 
 
 def test_features_that_differ_only_in_case_are_refused_where_columns_cannot():
-    booster = zoo.renamed("regression", ["age", "AGE", "c", "d"]).booster
+    booster = zoo.case("regression").renamed(["age", "AGE", "c", "d"]).booster
     with pytest.raises(xgb2sql.Xgb2SqlError, match="'age' and 'AGE' would be one column"):
         xgb2sql.to_sql(booster)
     assert xgb2sql.verify(booster, dialect="postgres")

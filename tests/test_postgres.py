@@ -112,7 +112,7 @@ def test_a_function_scores_single_rows(postgres, plans, kind):
 @pytest.mark.parametrize("names", [["a", "b", "c", "d"], None], ids=["renamed", "more arguments"])
 def test_a_retrained_function_leaves_no_old_model_behind(postgres, names):
     target = {"statement": "function", "name": "score", "keep": ()}
-    retrained = zoo.renamed("binary", names) if names else zoo.case("categorical")
+    retrained = zoo.case("binary").renamed(names) if names else zoo.case("categorical")
     postgres.run(zoo.case("binary").sql(postgres, **target))
     with pytest.raises(postgres.Error, match=r"already exists|more than one function"):
         postgres.run(retrained.sql(postgres, **target))
@@ -140,7 +140,7 @@ def test_a_function_is_planned_once(postgres):
 
 
 def test_names_that_plpgsql_has_too(postgres):
-    case = zoo.renamed("binary", ["found", "jit_before", "$xgb2sql$", "scores"])
+    case = zoo.case("binary").renamed(["found", "jit_before", "$xgb2sql$", "scores"])
     postgres.load("features", case.table)
     postgres.run(case.sql(postgres, statement="table", name="t"))
     assert_close(by_id(postgres.run("TABLE t")), case.expected())
@@ -183,12 +183,12 @@ def test_120_classes(postgres):
 
 
 def test_long_names(postgres):
-    case = zoo.renamed("binary", ["é" * 31 + "a", "é" * 31 + "b", "c", "d"])
+    case = zoo.case("binary").renamed(["é" * 31 + "a", "é" * 31 + "b", "c", "d"])
     postgres.load("features", case.table)
     postgres.run(case.sql(postgres, statement="table", name="t" * 63, replace=True))
     assert_close(by_id(postgres.run("TABLE " + "t" * 63)), case.expected())
     with pytest.raises(xgb2sql.Xgb2SqlError, match=r"longer than 63 bytes.*--column"):
-        zoo.renamed("binary", ["é" * 32, "b", "c", "d"]).sql(postgres)
+        zoo.case("binary").renamed(["é" * 32, "b", "c", "d"]).sql(postgres)
 
 
 @pytest.mark.parametrize("kind", ["categorical", "multiclass", "no_splits", "sentinel"])

@@ -67,7 +67,7 @@ def test_a_boolean_goes_to_float_by_way_of_an_integer():
     ],
 )
 def test_plain_names_stay_bare_so_that_snowflake_finds_them(quote, quoted):
-    booster = zoo.renamed("regression", ["date", "Income", "order", "a b"]).booster
+    booster = zoo.case("regression").renamed(["date", "Income", "order", "a b"]).booster
     sql = xgb2sql.to_sql(booster, dialect="snowflake", quote=quote, keep="id")
     names = sqlglot.parse_one(sql, read="snowflake").find_all(exp.Identifier)
     assert {name.this for name in names if name.quoted} == quoted

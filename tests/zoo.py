@@ -121,6 +121,12 @@ class Case:
                 columns[name] = pa.array(values.to_numpy(), mask=nulls)
         return pa.table(columns)
 
+    def renamed(self, names):
+        """The case with other feature names."""
+        booster = self.booster.copy()
+        booster.feature_names = names
+        return Case(booster, self.rows.set_axis(names, axis=1), self.options)
+
     def predict(self, margin=False, rounds=0):
         missing = self.options.get("missing", np.nan)
         if "gblinear" in self.booster.save_config():
@@ -242,14 +248,6 @@ def edited(booster, edit):
 
 def trees_of(learner):
     return learner["gradient_booster"]["model"]["trees"]
-
-
-def renamed(kind, names):
-    """The case with other feature names."""
-    original = case(kind)
-    booster = original.booster.copy()
-    booster.feature_names = names
-    return Case(booster, original.rows.set_axis(names, axis=1), original.options)
 
 
 @cache
