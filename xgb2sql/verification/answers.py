@@ -26,7 +26,8 @@ class Numbers:
         """NULL and NaN are infinitely wrong. Past float32's range, all numbers are alike."""
         limit = float32.LARGEST
         found = np.clip(np.array(actual, np.float64), -limit, limit)
-        return np.nan_to_num(np.abs(found - np.clip(self.expected, -limit, limit)), nan=np.inf)
+        distance: Array = np.abs(found - np.clip(self.expected, -limit, limit))
+        return np.nan_to_num(distance, nan=np.inf)
 
 
 @dataclass(frozen=True)
@@ -84,7 +85,8 @@ def _numbers(columns: list[str], values: Array, tolerance: Array) -> Answers:
 
 def _softmax(margins: Array) -> Array:
     odds: Array = np.exp(margins - margins.max(axis=1, keepdims=True))
-    return odds / odds.sum(axis=1, keepdims=True)
+    total: Array = odds.sum(axis=1, keepdims=True)
+    return odds / total
 
 
 def _rebalanced(values: Array, link: Link, shifts: Array) -> tuple[Array, Array | float]:
