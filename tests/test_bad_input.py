@@ -209,3 +209,10 @@ def test_another_model_is_not_overwritten_with_sql(refused, saved):
     before = other.read_bytes()
     assert "looks like a model" in refused(saved(), "-o", other)
     assert other.read_bytes() == before
+
+
+@pytest.mark.parametrize("name", ["rows.csv", "rows.tsv", "rows.parquet", "rows.pq", "rows.PARQ"])
+def test_data_is_not_overwritten_with_sql(refused, saved, name):
+    Path(name).write_bytes(b"rows")
+    assert "looks like a model or data" in refused(saved(), "-o", name)
+    assert Path(name).read_bytes() == b"rows"

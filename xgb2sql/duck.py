@@ -11,6 +11,7 @@ import sqlglot
 from sqlglot import exp
 
 from xgb2sql.errors import Xgb2SqlError, note
+from xgb2sql.files import PARQUET_SUFFIXES
 from xgb2sql.job import Job
 from xgb2sql.sql.dialect import Dialect, load_dialect
 from xgb2sql.sql.inputs import typed
@@ -79,7 +80,7 @@ def load(
     text_columns = [*labels, *(name for name, is_text in sources.items() if is_text)]
     literal = load_dialect("duckdb").label
     pattern = literal(glob.escape(str(path.resolve())))
-    parquet = path.suffix.lower() in (".parquet", ".pq", ".parq")
+    parquet = path.suffix.lower() in PARQUET_SUFFIXES
     reader = f"read_parquet({pattern}" if parquet else f"read_csv({pattern}, {CSV_SETTINGS}"
     reader += ", hive_partitioning = false"  # or a folder named a=1 would replace the column a
 

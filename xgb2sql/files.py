@@ -9,6 +9,7 @@ from pathlib import Path
 from xgb2sql.errors import Xgb2SqlError
 
 MAX_FILE_BYTES = 2**30
+PARQUET_SUFFIXES = (".parquet", ".pq", ".parq")
 
 
 def read_bytes(path: Path) -> bytes:

@@ -4,11 +4,11 @@ import os
 from pathlib import Path
 
 from xgb2sql.errors import Xgb2SqlError
-from xgb2sql.files import read_bytes, write_files
+from xgb2sql.files import PARQUET_SUFFIXES, read_bytes, write_files
 from xgb2sql.options import FilePath
 from xgb2sql.sql.header import MARK
 
-INPUT_SUFFIXES = (".json", ".ubj", ".csv", ".parquet")
+INPUT_SUFFIXES = (".json", ".ubj", ".csv", ".tsv", *PARQUET_SUFFIXES)
 
 
 def is_folder(path: FilePath) -> bool:
