@@ -8,14 +8,18 @@ from inspect import signature
 from operator import attrgetter
 from pathlib import Path
 
+import pyarrow.csv
 import pytest
 
 import xgb2sql
+from tests import zoo
 from xgb2sql.cli import main
 
 RELEASED = Path(__file__).parent / "released/0.1"
 INTERFACES = [json.loads(x.read_bytes()) for x in sorted(RELEASED.parent.glob("*/interface.json"))]
 MODELS = json.loads((RELEASED / "models.json").read_bytes())
+PREDICTORS = RELEASED.parent / "0.2/predictors"
+PREDICTED = json.loads((PREDICTORS / "expected.json").read_bytes())
 
 
 @pytest.fixture(autouse=True)
@@ -49,6 +53,20 @@ def test_sizes_keep_their_places():
 def test_fingerprints_and_output_columns(cli, line):
     summary = json.loads(cli("inspect", *shlex.split(line), "--json", "--margin").stdout)
     assert {name: summary[name] for name in MODELS[line]} == MODELS[line]
+
+
+@pytest.mark.parametrize("kind", PREDICTED)
+def test_a_saved_predictor_keeps_its_fingerprint_and_scores(duck, kind):
+    predictor, pinned = xgb2sql.compile(PREDICTORS / f"{kind}.json"), PREDICTED[kind]
+    assert predictor.fingerprint == pinned["fingerprint"]
+    blanks = pyarrow.csv.ConvertOptions(strings_can_be_null=True)
+    duck.load("features", pyarrow.csv.read_csv(PREDICTORS / "rows.csv", convert_options=blanks))
+    scores = zoo.by_id(duck.run(predictor.sql(keep="id")))
+    assert list(scores) == list(pinned["scores"])
+    for name, expected in pinned["scores"].items():
+        tolerance = pinned["tolerance"]
+        assert list(scores[name]) == pytest.approx(expected, rel=tolerance, abs=tolerance)
+    assert predictor.verify()
 
 
 def test_a_dbt_project_is_updated_without_force(cli, saved):
