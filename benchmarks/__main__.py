@@ -18,7 +18,7 @@ from benchmarks import (
     pipelines,
     verifying,
 )
-from xgb2sql.text import table
+from xgb2sql.common.text import table
 
 SECTIONS = {
     "duckdb": in_duckdb.speed,

@@ -8,10 +8,10 @@ from pathlib import Path
 
 import numpy as np
 
+from xgb2sql.common.text import table
+from xgb2sql.frontends import read
+from xgb2sql.frontends.xgboost.sparse import Span, sparse_features
 from xgb2sql.options import ModelOptions
-from xgb2sql.readers import read
-from xgb2sql.readers.xgboost.sparse import Span, sparse_features
-from xgb2sql.text import table
 
 
 def spans(rows: np.ndarray) -> dict[int, Span]:

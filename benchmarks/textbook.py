@@ -6,10 +6,10 @@ thresholds are ours, because with the usual ones its answers would be wrong.
 
 import xgboost
 
+from xgb2sql.frontends.xgboost import read_live
 from xgb2sql.ir import float32
 from xgb2sql.ir.model import Below, Node, Split
 from xgb2sql.options import ModelOptions
-from xgb2sql.readers.xgboost import read_live
 
 
 def to_sql(booster: xgboost.Booster) -> str:

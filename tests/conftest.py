@@ -7,8 +7,8 @@ from hypothesis import HealthCheck, settings
 
 from tests import engines, zoo
 from xgb2sql.cli import main
-from xgb2sql.sql import layout
-from xgb2sql.sql.dialect import load_dialect
+from xgb2sql.sql.publish import layout
+from xgb2sql.sql.syntax.dialect import load_dialect
 
 settings.register_profile(
     "seeded",

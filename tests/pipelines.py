@@ -34,7 +34,7 @@ from sklearn.pipeline import FeatureUnion, make_pipeline, make_union
 
 import xgb2sql
 from tests import zoo
-from xgb2sql.sql.dialect import load_dialect
+from xgb2sql.sql.syntax.dialect import load_dialect
 
 SKLEARN = tuple(map(int, sklearn.__version__.split(".")[:2]))
 NUMBERS, TEXTS = ["income", "debt", "age"], ["job", "home"]

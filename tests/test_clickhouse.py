@@ -22,8 +22,8 @@ from tests.test_tables import FAILS_MIDWAY, REFRESH, retrained
 from tests.test_workloads import MANY_TREES, first_rows
 from tests.zoo import assert_close, by_id
 from xgb2sql.ir import float32
-from xgb2sql.sql import lookups
-from xgb2sql.sql.dialect import load_dialect
+from xgb2sql.sql.syntax.dialect import load_dialect
+from xgb2sql.sql.trees import lookups
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("clickhouse")]
 

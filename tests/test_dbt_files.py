@@ -18,8 +18,8 @@ from tests.conftest import skip_if_refused, where
 from tests.test_snowflake import assert_follows_the_rules
 from xgb2sql.dbt.adapters import ADAPTERS
 from xgb2sql.dbt.jinja import literal, template
-from xgb2sql.sql.dialect import NAMES
 from xgb2sql.sql.parts import part_of
+from xgb2sql.sql.syntax.dialect import NAMES
 
 FLAGS = ["--name", "scores", "--ref", "features", "--keep", "id"]
 

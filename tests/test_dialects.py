@@ -18,7 +18,7 @@ from tests.test_statements import run_all, scores
 from tests.test_tables import FAILS_MIDWAY, retrained
 from tests.test_text import unlabelled
 from tests.zoo import Case, assert_close, by_id
-from xgb2sql.sql.dialect import NAMES, load_dialect
+from xgb2sql.sql.syntax.dialect import NAMES, load_dialect
 
 LOOK_ALIKE = ["e", "E", "é", "e ", "e  ", "e |", "e|", "", " ", "ss", "ß", "1", "01", "1.0"]
 

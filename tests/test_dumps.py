@@ -11,9 +11,9 @@ import xgboost
 import xgb2sql
 from tests import zoo
 from tests.zoo import assert_close, by_id
+from xgb2sql.frontends import read
 from xgb2sql.ir.model import splits
 from xgb2sql.options import ModelOptions
-from xgb2sql.readers import read
 
 BINARY = ["--objective", "binary:logistic", "--base-score", "0.5"]
 

@@ -7,10 +7,10 @@ import pytest
 import xgb2sql
 from tests import explained, zoo
 from tests.conftest import explaining
+from xgb2sql.frontends.xgboost.oracle import BoosterOracle
+from xgb2sql.passes import twigs
 from xgb2sql.sql.explain import terms
-from xgb2sql.sql.query import Query
-from xgb2sql.transform import twigs
-from xgb2sql.verification.booster_oracle import BoosterOracle
+from xgb2sql.sql.syntax.query import Query
 
 BOTH = {"contributions": True, "reasons": 2}
 

@@ -12,7 +12,7 @@ import duckdb
 import pytest
 
 from xgb2sql import Xgb2SqlError
-from xgb2sql.files import Destination, Kind, write_files
+from xgb2sql.common.files import Destination, Kind, write_files
 from xgb2sql.verification import feeds
 
 COMMAND = [sys.executable, "-m", "xgb2sql"]

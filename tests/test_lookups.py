@@ -10,7 +10,7 @@ import xgboost
 import xgb2sql
 from tests import zoo
 from xgb2sql.engines.duck import SLOW_OPTIMIZERS
-from xgb2sql.sql import lookups
+from xgb2sql.sql.trees import lookups
 
 
 @cache

@@ -6,7 +6,7 @@ import xgboost
 import xgb2sql
 from tests import zoo
 from xgb2sql.ir.model import count_splits, depth
-from xgb2sql.transform import merge
+from xgb2sql.passes import merge
 
 
 def model_of(booster, **options):

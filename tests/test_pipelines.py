@@ -82,8 +82,8 @@ def test_the_compact_form(duck, kind, compact):
 
 @pytest.mark.parametrize("kind", ["sparse", "isotonic_folds"])
 def test_merged_trees_and_look_ups(duck, kind, monkeypatch):
-    monkeypatch.setattr("xgb2sql.sql.lookups.MIN_SPLITS", 0)
-    monkeypatch.setattr("xgb2sql.sql.lookups.SPLITS_PER_STEP", 0)
+    monkeypatch.setattr("xgb2sql.sql.trees.lookups.MIN_SPLITS", 0)
+    monkeypatch.setattr("xgb2sql.sql.trees.lookups.SPLITS_PER_STEP", 0)
     assert "nodes_1" in case(kind).predictor.sql()
     case(kind).check(case(kind).score(duck, merge_trees=True))
 
@@ -189,7 +189,7 @@ def test_rows_that_the_pipeline_refuses_are_null_and_counted():
 
 
 def test_verify_fails_if_the_sql_scores_a_row_that_the_pipeline_refuses(duck, monkeypatch):
-    monkeypatch.setattr("xgb2sql.sql.formulas.FormulaWriter.all_of", lambda *_: "TRUE")
+    monkeypatch.setattr("xgb2sql.sql.query.formulas.FormulaWriter.all_of", lambda *_: "TRUE")
     predictor = case("strict").predictor
     assert not predictor.verify()
     assert duck.run(*predictor.verification_sql())["mismatches"] != [0]
@@ -358,7 +358,7 @@ def test_a_library_that_computes_otherwise_is_refused_without_verify(
     monkeypatch, kind, name, wrong
 ):
     found = case(kind)
-    monkeypatch.setattr(f"xgb2sql.readers.sklearn.{name}", wrong)
+    monkeypatch.setattr(f"xgb2sql.frontends.sklearn.{name}", wrong)
     with pytest.raises(xgb2sql.Xgb2SqlError, match="gives other scores than its steps should"):
         xgb2sql.compile(found.fitted, data=found.rows)
 

@@ -14,7 +14,7 @@ import pytest
 
 import xgb2sql
 from tests import zoo
-from xgb2sql.keywords import as_keywords
+from xgb2sql.options.declaration import as_keywords
 from xgb2sql.verification import run
 
 METHODS = {"to_sql": "sql", "to_statements": "statements", "measure_drift": "drift"}
@@ -118,7 +118,7 @@ def test_data_may_be_a_table_and_expected_an_array(library):
 def test_the_package_imports_from_a_clone_that_is_not_installed(tmp_path):
     for folder in "xgb2sql", "dialects":
         shutil.copytree(Path(__file__).parent.parent / folder, tmp_path / folder)
-    script = "from xgb2sql.sql.dialect import FOLDER; print(FOLDER)"
+    script = "from xgb2sql.sql.syntax.dialect import FOLDER; print(FOLDER)"
     found = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True)
     assert Path(found.strip()) == tmp_path / "dialects"
 

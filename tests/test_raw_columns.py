@@ -13,7 +13,7 @@ import xgb2sql
 from tests import zoo
 from tests.test_postgres import wide
 from tests.zoo import Case, assert_close, by_id
-from xgb2sql.sql import statements
+from xgb2sql.sql.publish import statements
 
 on_postgres = [pytest.mark.slow, pytest.mark.xdist_group("postgres")]
 

@@ -8,6 +8,7 @@ from inspect import signature
 from operator import attrgetter
 from pathlib import Path
 
+import numpy as np
 import pyarrow.csv
 import pytest
 
@@ -64,8 +65,8 @@ def test_a_saved_predictor_keeps_its_fingerprint_and_scores(duck, kind):
     scores = zoo.by_id(duck.run(predictor.sql(keep="id")))
     assert list(scores) == list(pinned["scores"])
     for name, expected in pinned["scores"].items():
-        tolerance = pinned["tolerance"]
-        assert list(scores[name]) == pytest.approx(expected, rel=tolerance, abs=tolerance)
+        found, wanted = (np.array(side, float) for side in (scores[name], expected))  # NULL is NaN
+        np.testing.assert_allclose(found, wanted, pinned["tolerance"], pinned["tolerance"])
     assert predictor.verify()
 
 

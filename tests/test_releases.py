@@ -10,7 +10,7 @@ import xgboost
 
 import xgb2sql
 from tests import zoo
-from xgb2sql.verification import booster_oracle as oracle
+from xgb2sql.frontends.xgboost import oracle
 
 RELEASES = Path(__file__).parent / "releases"
 FOLDERS = sorted(RELEASES.glob("*-*"))

@@ -84,7 +84,7 @@ def test_every_command_works_from_the_file_without_scikit_learn(file):
 
 
 def test_the_recorded_answers_catch_wrong_sql(cli, file, monkeypatch):
-    monkeypatch.setattr("xgb2sql.transform.fold.bisect_left", lambda values, _: len(values) // 2)
+    monkeypatch.setattr("xgb2sql.passes.fold.bisect_left", lambda values, _: len(values) // 2)
     assert cli("verify", file).exit_code == 1
 
 

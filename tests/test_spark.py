@@ -4,7 +4,7 @@ import pytest
 
 import xgb2sql
 from tests import zoo
-from xgb2sql.sql import trees
+from xgb2sql.sql.trees import cases as trees
 
 
 @pytest.mark.slow

@@ -12,7 +12,7 @@ import xgb2sql
 from tests import zoo
 from tests.conftest import on
 from tests.zoo import assert_close, by_id
-from xgb2sql.sql.dialect import NAMES
+from xgb2sql.sql.syntax.dialect import NAMES
 
 LABELS = ["Köln", "50%", "%(x)s", ":name", "a :b", "a\\:b", "R&&D", "&x's\\", "Łódź 😀\n", "10:30"]
 CLASSES = ["Köln", "5% :up", "R&&D"]

@@ -13,8 +13,8 @@ import xgboost
 
 import xgb2sql
 from tests import zoo
-from xgb2sql.sql.dialect import NAMES
-from xgb2sql.sql.query import Query
+from xgb2sql.sql.syntax.dialect import NAMES
+from xgb2sql.sql.syntax.query import Query
 from xgb2sql.verification import feeds
 
 NUMBER = r"-?\d+\.\d+e-?\d+"

@@ -12,8 +12,9 @@ from tests import zoo
 from xgb2sql.ir.float32 import boundary
 from xgb2sql.ir.model import Below, Split
 from xgb2sql.ir.routing import goes_left
-from xgb2sql.sql import lookups, trees
-from xgb2sql.sql.dialect import NAMES, load_dialect
+from xgb2sql.sql.syntax.dialect import NAMES, load_dialect
+from xgb2sql.sql.trees import cases as trees
+from xgb2sql.sql.trees import lookups
 from xgb2sql.verification import feeds, packing, probes, slices
 from xgb2sql.verification.replay import prepared
 

@@ -17,12 +17,12 @@ from xgb2sql.api import (
     write_dbt,
     write_sql,
 )
-from xgb2sql.calibration.result import Bin, Calibration, Curve, Metrics, Top
+from xgb2sql.common.errors import Note, Xgb2SqlError
 from xgb2sql.dbt.project import DbtChanges
-from xgb2sql.drift.result import BinShares, ColumnDrift, Drift
-from xgb2sql.errors import Note, Xgb2SqlError
 from xgb2sql.predictor import Predictor
-from xgb2sql.summary import Column, Size, Summary
+from xgb2sql.reports.calibration.result import Bin, Calibration, Curve, Metrics, Top
+from xgb2sql.reports.drift.result import BinShares, ColumnDrift, Drift
+from xgb2sql.reports.summary import Column, Size, Summary
 from xgb2sql.verification.report import Difference, Report, VerificationError
 
 __all__ = [

@@ -5,18 +5,18 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, Unpack
 
-from xgb2sql.build import Compiled
-from xgb2sql.calibration.keywords import CalibrateKeywords, CalibrationSqlKeywords
-from xgb2sql.calibration.result import Calibration
+from xgb2sql.build.scorer import Compiled
 from xgb2sql.dbt.keywords import DbtKeywords
 from xgb2sql.dbt.project import DbtChanges
-from xgb2sql.drift.keywords import DriftKeywords, DriftSqlKeywords
-from xgb2sql.drift.result import Drift
-from xgb2sql.keywords import keywords_of, public
+from xgb2sql.frontends import ModelSource, read
 from xgb2sql.options import FilePath, ModelKeywords, ModelOptions, QueryKeywords, SqlKeywords
+from xgb2sql.options.declaration import keywords_of, public
 from xgb2sql.predictor import Predictor, ScriptKeywords
-from xgb2sql.readers import ModelSource, read
-from xgb2sql.summary import Summary
+from xgb2sql.reports.calibration.keywords import CalibrateKeywords, CalibrationSqlKeywords
+from xgb2sql.reports.calibration.result import Calibration
+from xgb2sql.reports.drift.keywords import DriftKeywords, DriftSqlKeywords
+from xgb2sql.reports.drift.result import Drift
+from xgb2sql.reports.summary import Summary
 from xgb2sql.verification.keywords import (
     DataKeywords,
     Rows,

@@ -7,23 +7,24 @@ that need them are imported where they are used.
 from pathlib import Path
 from typing import Any, Unpack
 
-from xgb2sql import calibration, saving, summary
-from xgb2sql.build import Compiled
-from xgb2sql.calibration.keywords import CalibrateKeywords, CalibrationSqlKeywords
-from xgb2sql.calibration.result import Calibration
+from xgb2sql import saving
+from xgb2sql.build.scorer import Compiled
+from xgb2sql.common.errors import note
 from xgb2sql.dbt.keywords import DbtKeywords
 from xgb2sql.dbt.project import DbtChanges
-from xgb2sql.drift import compare, drift_sql
-from xgb2sql.drift.keywords import DriftKeywords, DriftSqlKeywords
-from xgb2sql.drift.result import Drift
-from xgb2sql.errors import note
 from xgb2sql.ir.fingerprint import fingerprint
-from xgb2sql.keywords import public
 from xgb2sql.options import FilePath, QueryKeywords, SqlKeywords, SqlOptions
+from xgb2sql.options.declaration import public
+from xgb2sql.reports import calibration, summary
+from xgb2sql.reports.calibration.keywords import CalibrateKeywords, CalibrationSqlKeywords
+from xgb2sql.reports.calibration.result import Calibration
+from xgb2sql.reports.drift import compare, drift_sql
+from xgb2sql.reports.drift.keywords import DriftKeywords, DriftSqlKeywords
+from xgb2sql.reports.drift.result import Drift
 from xgb2sql.sql.job import Job
-from xgb2sql.sql.scoring import Scoring
-from xgb2sql.sql.script import is_folder, write_statements
-from xgb2sql.sql.statements import advise, laid_out, statements
+from xgb2sql.sql.publish.script import is_folder, write_statements
+from xgb2sql.sql.publish.statements import advise, laid_out, statements
+from xgb2sql.sql.query.scoring import Scoring
 from xgb2sql.verification.keywords import Rows, VerifyFirstKeywords, VerifyKeywords
 from xgb2sql.verification.report import Report
 
@@ -156,6 +157,6 @@ class Predictor:
 
     def _look_over_rows(self, job: Job) -> None:
         if self._rows.data is not None and not self._compiled.origin.pipeline:
-            from xgb2sql.engines.data import look_over
+            from xgb2sql.data.rows import look_over
 
             look_over(self._rows.data, job)

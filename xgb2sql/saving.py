@@ -8,14 +8,14 @@ from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
-from xgb2sql.build import Compiled
-from xgb2sql.files import Destination, Kind, write_files
+from xgb2sql.build.scorer import Compiled
+from xgb2sql.common.files import Destination, Kind, write_files
+from xgb2sql.frontends.saved import MARK, NOT_FINITE, VERSION, Recording, checksum
+from xgb2sql.frontends.source import Pipeline
+from xgb2sql.frontends.xgboost.booster import Booster
 from xgb2sql.ir.fingerprint import fingerprint
 from xgb2sql.ir.formulas import Formulas, spelled
 from xgb2sql.options import as_names
-from xgb2sql.readers.origin import Pipeline
-from xgb2sql.readers.saved import MARK, NOT_FINITE, VERSION, Recording, checksum
-from xgb2sql.readers.xgboost.booster import Booster
 
 PREDICTOR = Kind("a saved predictor", start=rf'\{{\s*"{MARK}"')
 FEWEST_PROBES, MOST_PROBES = 1_000, 10_000  # between these, as many as reach new leaves

@@ -5,11 +5,11 @@ from typing import Any
 import click
 
 import xgb2sql
-from xgb2sql.calibration.keywords import CalibrateKeywords
 from xgb2sql.cli import flags
 from xgb2sql.cli.flags import flag, given, refuse_beside_emit_sql, section
 from xgb2sql.cli.shell import Command, emit
 from xgb2sql.cli.summaries import emit_query, exports, require_rows
+from xgb2sql.reports.calibration.keywords import CalibrateKeywords
 
 
 @click.command(cls=Command)

@@ -9,7 +9,7 @@ from xgb2sql.cli import flags
 from xgb2sql.cli.flags import flag, given, section
 from xgb2sql.cli.shell import CHECK_FAILED, Command, emit
 from xgb2sql.cli.summaries import emit_query, exports, require_rows
-from xgb2sql.drift.keywords import DriftKeywords
+from xgb2sql.reports.drift.keywords import DriftKeywords
 
 
 @click.command(cls=Command)

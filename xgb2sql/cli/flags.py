@@ -7,10 +7,10 @@ from typing import Any, TypeVar, get_args
 import click
 
 from xgb2sql.api import ToSql
-from xgb2sql.errors import Xgb2SqlError
-from xgb2sql.keywords import keywords_of
+from xgb2sql.common.errors import Xgb2SqlError
 from xgb2sql.options import Direction, Jit, Quote, Statement, Transform
-from xgb2sql.sql.dialect import NAMES
+from xgb2sql.options.declaration import keywords_of
+from xgb2sql.sql.syntax.dialect import NAMES
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 

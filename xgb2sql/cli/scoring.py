@@ -8,7 +8,7 @@ import xgb2sql
 from xgb2sql.cli import flags
 from xgb2sql.cli.flags import flag, given, refuse_beside_emit_sql, section, switch
 from xgb2sql.cli.shell import CHECK_FAILED, Command, emit, progress_bar
-from xgb2sql.sql.script import write_statements
+from xgb2sql.sql.publish.script import write_statements
 from xgb2sql.verification.keywords import VerifyKeywords
 
 

@@ -11,8 +11,8 @@ import click
 
 from xgb2sql import Note, VerificationError, Xgb2SqlError
 from xgb2sql.cli.flags import Flag
-from xgb2sql.errors import wording
-from xgb2sql.text import suggest
+from xgb2sql.common.errors import wording
+from xgb2sql.common.text import suggest
 
 CHECK_FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
 

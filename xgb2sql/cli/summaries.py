@@ -5,8 +5,8 @@ from typing import Any
 
 from xgb2sql.cli.flags import flag, switch
 from xgb2sql.cli.shell import emit
-from xgb2sql.errors import Xgb2SqlError
-from xgb2sql.sql.script import write_statements
+from xgb2sql.common.errors import Xgb2SqlError
+from xgb2sql.sql.publish.script import write_statements
 
 exports = (
     flag("--csv=FILE"),

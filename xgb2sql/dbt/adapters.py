@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from xgb2sql.errors import Xgb2SqlError
-from xgb2sql.sql.dialect import Dialect
+from xgb2sql.common.errors import Xgb2SqlError
+from xgb2sql.sql.syntax.dialect import Dialect
 
 
 @dataclass(frozen=True)

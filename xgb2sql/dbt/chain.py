@@ -2,17 +2,17 @@
 
 from dataclasses import dataclass, replace
 
+from xgb2sql.common.errors import Xgb2SqlError, note
 from xgb2sql.dbt.adapters import adapter_for
 from xgb2sql.dbt.target import Target, part_name, terms_name
-from xgb2sql.errors import Xgb2SqlError, note
-from xgb2sql.sql.header import header
 from xgb2sql.sql.job import Job
-from xgb2sql.sql.layout import COMPACT_NOTE, Written, advise_on_size, lay_out
-from xgb2sql.sql.names import PREFIX
 from xgb2sql.sql.parts import Part, handover
-from xgb2sql.sql.scoring import Scoring, scoring
-from xgb2sql.sql.source import Source, users_table
-from xgb2sql.sql.target import require_storable
+from xgb2sql.sql.publish.header import header
+from xgb2sql.sql.publish.layout import COMPACT_NOTE, Written, advise_on_size, lay_out
+from xgb2sql.sql.publish.target import require_storable
+from xgb2sql.sql.query.scoring import Scoring, scoring
+from xgb2sql.sql.query.source import Source, users_table
+from xgb2sql.sql.syntax.names import PREFIX
 
 VERSION_COLUMN, PART_VERSION_COLUMN = "model_version", f"{PREFIX}part_version"
 HASH_COLUMN, TIME_COLUMN = f"{PREFIX}row_hash", "scored_at"

@@ -5,20 +5,20 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from xgb2sql.build import Compiled
+from xgb2sql.build.scorer import Compiled
+from xgb2sql.common.errors import Xgb2SqlError, note
+from xgb2sql.common.text import listed, suggest
 from xgb2sql.dbt.generate import generate, verify_chain
 from xgb2sql.dbt.keywords import TargetKeywords, TeamKeys
 from xgb2sql.dbt.profile import profile_dialect
 from xgb2sql.dbt.project import DbtChanges, Project
 from xgb2sql.dbt.record import Entry, Record
 from xgb2sql.dbt.target import RECORD, Target
-from xgb2sql.errors import Xgb2SqlError, note
+from xgb2sql.frontends import read, saved
 from xgb2sql.ir.fingerprint import fingerprint
-from xgb2sql.keywords import keywords_of
 from xgb2sql.options import FilePath, ModelKeywords, ModelOptions, SqlOptions, as_names
-from xgb2sql.readers import read, saved
+from xgb2sql.options.declaration import keywords_of
 from xgb2sql.saving import dumps
-from xgb2sql.text import listed, suggest
 from xgb2sql.verification.keywords import Rows
 
 

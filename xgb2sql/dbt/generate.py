@@ -5,7 +5,8 @@ from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 
-from xgb2sql.build import Compiled
+from xgb2sql.build.scorer import Compiled
+from xgb2sql.common.errors import Xgb2SqlError, note
 from xgb2sql.dbt.chain import Step, steps
 from xgb2sql.dbt.guard import guard_file
 from xgb2sql.dbt.health import drift_model_file, drift_test_file, labels_test_file
@@ -14,14 +15,13 @@ from xgb2sql.dbt.models import macro_file, model_file, parity_file, term_files
 from xgb2sql.dbt.project import File, Project
 from xgb2sql.dbt.properties import properties_file, range_test_file
 from xgb2sql.dbt.target import Target
-from xgb2sql.drift import is_stored, reference_for, suits
-from xgb2sql.drift.reference import Reference, read_reference
-from xgb2sql.errors import Xgb2SqlError, note
 from xgb2sql.options import SqlOptions
-from xgb2sql.sql import jit
+from xgb2sql.reports.drift import is_stored, reference_for, suits
+from xgb2sql.reports.drift.reference import Reference, read_reference
 from xgb2sql.sql.job import Job
-from xgb2sql.sql.source import users_table
-from xgb2sql.sql.statements import advise
+from xgb2sql.sql.publish import jit
+from xgb2sql.sql.publish.statements import advise
+from xgb2sql.sql.query.source import users_table
 from xgb2sql.verification.keywords import Rows
 
 

@@ -8,8 +8,8 @@ from xgb2sql.dbt.chain import PART_VERSION_COLUMN, VERSION_COLUMN, Step
 from xgb2sql.dbt.jinja import literal
 from xgb2sql.dbt.target import Target
 from xgb2sql.options import SqlOptions
-from xgb2sql.sql.dialect import Dialect
 from xgb2sql.sql.job import Job
+from xgb2sql.sql.syntax.dialect import Dialect
 
 GUARD = """\
 {% macro <macro>() %}

@@ -6,7 +6,8 @@ from collections.abc import Mapping, Sequence
 from xgb2sql.dbt.jinja import hole, literal, template
 from xgb2sql.dbt.models import model_head
 from xgb2sql.dbt.target import Target
-from xgb2sql.drift.query import (
+from xgb2sql.ir.columns import Column
+from xgb2sql.reports.drift.query import (
     among,
     as_values,
     counts_query,
@@ -16,11 +17,10 @@ from xgb2sql.drift.query import (
     slots_query,
     value,
 )
-from xgb2sql.drift.reference import Labels, Reference
-from xgb2sql.ir.columns import Column
-from xgb2sql.sql.dialect import Dialect
+from xgb2sql.reports.drift.reference import Labels, Reference
 from xgb2sql.sql.job import Job
-from xgb2sql.sql.query import Query, select, verbatim
+from xgb2sql.sql.syntax.dialect import Dialect
+from xgb2sql.sql.syntax.query import Query, select, verbatim
 
 MAX_STRANGERS = 5  # to name for each column
 

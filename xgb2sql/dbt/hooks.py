@@ -5,10 +5,10 @@ from typing import NamedTuple
 from xgb2sql.dbt.chain import Step
 from xgb2sql.dbt.jinja import hole, literal, template
 from xgb2sql.dbt.target import Target
-from xgb2sql.sql import jit
 from xgb2sql.sql.job import Job
-from xgb2sql.sql.postgres import do
-from xgb2sql.sql.source import users_table
+from xgb2sql.sql.publish import jit
+from xgb2sql.sql.publish.postgres import do
+from xgb2sql.sql.query.source import users_table
 
 MACRO = """
 {{# An incremental run may score few rows, and with --empty or --sample the relation is a query. #}}

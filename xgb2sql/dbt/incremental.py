@@ -1,13 +1,13 @@
 """Score exactly the rows that are new or have changed, as a hash of each tells."""
 
+from xgb2sql.common.errors import Xgb2SqlError
 from xgb2sql.dbt.adapters import adapter_for
 from xgb2sql.dbt.chain import HASH_COLUMN, Step, added_columns
 from xgb2sql.dbt.jinja import literal, template
 from xgb2sql.dbt.project import checksum
 from xgb2sql.dbt.target import Target
-from xgb2sql.errors import Xgb2SqlError
 from xgb2sql.sql.job import Job
-from xgb2sql.sql.source import users_table
+from xgb2sql.sql.query.source import users_table
 
 NEW_HASH = "xgb_new_hash"  # apart from HASH_COLUMN, which the source may have too
 WHOLE_ROW = "xgb_whole_row"

@@ -13,15 +13,15 @@ from xgb2sql.dbt.jinja import hole, literal, template
 from xgb2sql.dbt.project import checksum
 from xgb2sql.dbt.target import Target
 from xgb2sql.ir.outputs import Role, named
-from xgb2sql.sql import jit
-from xgb2sql.sql.dialect import raw
 from xgb2sql.sql.explain.tables import loads
-from xgb2sql.sql.header import header
 from xgb2sql.sql.job import Job
-from xgb2sql.sql.layout import query_limit
 from xgb2sql.sql.parts import handover
-from xgb2sql.sql.query import aliased, verbatim
-from xgb2sql.sql.source import Source, probe_names, users_table
+from xgb2sql.sql.publish import jit
+from xgb2sql.sql.publish.header import header
+from xgb2sql.sql.publish.layout import query_limit
+from xgb2sql.sql.query.source import Source, probe_names, users_table
+from xgb2sql.sql.syntax.dialect import raw
+from xgb2sql.sql.syntax.query import aliased, verbatim
 
 if TYPE_CHECKING:
     from xgb2sql.verification.check import Check

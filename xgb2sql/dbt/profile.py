@@ -7,9 +7,9 @@ from pathlib import Path
 
 import yaml
 
-from xgb2sql.errors import Xgb2SqlError
-from xgb2sql.sql.dialect import NAMES
-from xgb2sql.text import listed
+from xgb2sql.common.errors import Xgb2SqlError
+from xgb2sql.common.text import listed
+from xgb2sql.sql.syntax.dialect import NAMES
 
 
 def profile_dialect(project: Path, profile: object) -> str | None:

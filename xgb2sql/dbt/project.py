@@ -11,10 +11,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
+from xgb2sql.common.errors import Xgb2SqlError, note
+from xgb2sql.common.files import Destination, Kind, read_bytes, write_files
 from xgb2sql.dbt.target import RECORD
-from xgb2sql.errors import Xgb2SqlError, note
-from xgb2sql.files import Destination, Kind, read_bytes, write_files
-from xgb2sql.sql.header import MARK
+from xgb2sql.sql.publish.header import MARK
 
 DEFAULT_PATHS = {"model-paths": "models", "macro-paths": "macros", "test-paths": "tests"}
 STAMP = re.compile(rf"\W*{MARK} for dbt model (?P<owner>\w+)\..* Checksum (?P<checksum>\w+).*\n")

@@ -4,15 +4,15 @@ import json
 import re
 from typing import Any
 
+from xgb2sql.common.errors import Xgb2SqlError
+from xgb2sql.common.text import suggest
 from xgb2sql.dbt.chain import HASH_COLUMN, TIME_COLUMN, VERSION_COLUMN, Step, added_columns
 from xgb2sql.dbt.jinja import template
 from xgb2sql.dbt.target import RECORD, Target
-from xgb2sql.errors import Xgb2SqlError
 from xgb2sql.ir.model import Link
 from xgb2sql.ir.outputs import Output, Role
 from xgb2sql.options import as_tuple
 from xgb2sql.sql.job import Job
-from xgb2sql.text import suggest
 
 SHARED_CONFIG = ("database", "schema", "tags", "enabled", "group", "meta")  # with helper models
 ADDED = {

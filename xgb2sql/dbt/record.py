@@ -10,14 +10,14 @@ from typing import Any, Unpack, get_args
 
 import yaml
 
+from xgb2sql.common.errors import Xgb2SqlError, note, wording
+from xgb2sql.common.files import read_bytes
+from xgb2sql.common.text import suggest
 from xgb2sql.dbt import yaml_text
 from xgb2sql.dbt.keywords import EntryKeys, TeamKeys
 from xgb2sql.dbt.target import RECORD, Target
-from xgb2sql.errors import Xgb2SqlError, note, wording
-from xgb2sql.files import read_bytes
-from xgb2sql.keywords import as_keywords, keywords_of, public
 from xgb2sql.options import ModelOptions, SqlOptions
-from xgb2sql.text import suggest
+from xgb2sql.options.declaration import as_keywords, keywords_of, public
 
 VERSION = 1
 EMPTY = f"""\

@@ -5,11 +5,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypeAlias, get_args
 
+from xgb2sql.common.errors import Xgb2SqlError
+from xgb2sql.common.text import listed
 from xgb2sql.dbt.jinja import literal, template
-from xgb2sql.drift import require_limit
-from xgb2sql.errors import Xgb2SqlError
 from xgb2sql.options import Data, Statement
-from xgb2sql.text import listed
+from xgb2sql.reports.drift import require_limit
 
 Materialized: TypeAlias = Literal["table", "view", "incremental"]
 

@@ -6,8 +6,8 @@ from contextlib import contextmanager
 
 import duckdb
 
-from xgb2sql.errors import Xgb2SqlError
-from xgb2sql.sql.dialect import load_dialect
+from xgb2sql.common.errors import Xgb2SqlError
+from xgb2sql.sql.syntax.dialect import load_dialect
 
 TABLE, KEY = "xgb_rows", "xgb_key"
 # Their time grows faster than the number of trees, and they find nothing to improve there.

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
-from xgb2sql.errors import Xgb2SqlError
+from xgb2sql.common.errors import Xgb2SqlError
 
 if TYPE_CHECKING:
     import psycopg

@@ -6,10 +6,10 @@ from dataclasses import replace
 import sqlglot
 from sqlglot import exp
 
-from xgb2sql.errors import Xgb2SqlError
-from xgb2sql.sql.dialect import Dialect, raw
+from xgb2sql.common.errors import Xgb2SqlError
 from xgb2sql.sql.job import Job
-from xgb2sql.sql.source import expression
+from xgb2sql.sql.query.source import expression
+from xgb2sql.sql.syntax.dialect import Dialect, raw
 
 EXACT = "(?i)_bin$|^binary$|^case_sensitive$"  # collations that compare as DuckDB does
 

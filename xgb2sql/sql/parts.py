@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from xgb2sql.ir.model import Model, Tree
 from xgb2sql.sql.job import Job
-from xgb2sql.sql.names import PREFIX, Names
+from xgb2sql.sql.syntax.names import PREFIX, Names
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ def part_of(job: Job, trees: range, number: int = 1, compact: bool = False) -> P
     if len(trees) < len(model.trees):
         model = replace(model, trees=model.trees[trees.start : trees.stop])
     if job.options.merge_trees:
-        from xgb2sql.transform.merge import merge_trees  # numpy takes longer to load than most jobs
+        from xgb2sql.passes.merge import merge_trees
 
         model = merge_trees(model)
     return Part(model, trees, last, compact, number)

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from xgb2sql.frontends.source import Predictions
 from xgb2sql.ir import float32
 from xgb2sql.ir.arithmetic import bounds
 from xgb2sql.ir.float32 import ROUNDOFF
@@ -14,7 +15,6 @@ from xgb2sql.ir.model import Label, Link
 from xgb2sql.ir.outputs import Role, named, outputs_of
 from xgb2sql.ir.routing import Array
 from xgb2sql.ir.scorer import Scorer
-from xgb2sql.readers.origin import Predictions
 from xgb2sql.verification.replay import Replay
 
 LINK_ERROR = 4 * ROUNDOFF  # xgboost's link is an expf and a few more float32 operations

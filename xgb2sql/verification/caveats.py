@@ -4,15 +4,15 @@ from collections import Counter
 from collections.abc import Container, Iterator, Mapping, Sequence
 from typing import Any
 
-from xgb2sql.build import Compiled
+from xgb2sql.build.risks import input_risks
+from xgb2sql.build.scorer import Compiled
+from xgb2sql.common.text import listed
+from xgb2sql.frontends.xgboost.booster import dotted
+from xgb2sql.frontends.xgboost.oracle import INSTALLED
 from xgb2sql.ir.columns import SPELLED_MISSING, Column
-from xgb2sql.readers.xgboost.booster import dotted
-from xgb2sql.risks import input_risks
 from xgb2sql.sql.job import Job
-from xgb2sql.sql.scoring import Scoring
-from xgb2sql.sql.source import inexact_divisions, on_integers, option_for
-from xgb2sql.text import listed
-from xgb2sql.verification.booster_oracle import INSTALLED
+from xgb2sql.sql.query.scoring import Scoring
+from xgb2sql.sql.query.source import inexact_divisions, on_integers, option_for
 from xgb2sql.verification.values import UNSEEN, encoded
 
 CONFIRM = "If that is right, confirm the scores with --expected."

@@ -7,21 +7,21 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from xgb2sql.build import Compiled
-from xgb2sql.errors import Xgb2SqlError
+from xgb2sql.build.scorer import Compiled
+from xgb2sql.common.errors import Xgb2SqlError
+from xgb2sql.common.text import counted
 from xgb2sql.ir.columns import Value
 from xgb2sql.ir.routing import Array
-from xgb2sql.sql.constants import constant_rows
-from xgb2sql.sql.dialect import Dialect
-from xgb2sql.sql.header import header, inert
 from xgb2sql.sql.job import Job
-from xgb2sql.sql.layout import query_limit
 from xgb2sql.sql.parts import Part, handover
-from xgb2sql.sql.query import Query, select, verbatim
-from xgb2sql.sql.scoring import scoring
-from xgb2sql.sql.source import Source, probe_names
-from xgb2sql.sql.statements import around_terms, term_tables
-from xgb2sql.text import counted
+from xgb2sql.sql.publish.header import header, inert
+from xgb2sql.sql.publish.layout import query_limit
+from xgb2sql.sql.publish.statements import around_terms, term_tables
+from xgb2sql.sql.query.scoring import scoring
+from xgb2sql.sql.query.source import Source, probe_names
+from xgb2sql.sql.syntax.constants import constant_rows
+from xgb2sql.sql.syntax.dialect import Dialect
+from xgb2sql.sql.syntax.query import Query, select, verbatim
 from xgb2sql.verification.answers import Answers, Classes, Numbers, answers, refused
 from xgb2sql.verification.caveats import not_covered
 from xgb2sql.verification.choice import telling_rows

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from xgb2sql.errors import Xgb2SqlError
+from xgb2sql.common.errors import Xgb2SqlError
+from xgb2sql.common.text import counted
+from xgb2sql.frontends.source import Predictions
 from xgb2sql.ir.routing import Array
 from xgb2sql.ir.scorer import Scorer
-from xgb2sql.readers.origin import Predictions
-from xgb2sql.text import counted
 
 
 @dataclass(frozen=True)

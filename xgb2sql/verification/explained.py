@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from xgb2sql.errors import Xgb2SqlError
+from xgb2sql.common.errors import Xgb2SqlError
 from xgb2sql.ir.explanation import Explanation
 from xgb2sql.ir.float32 import ROUNDOFF
 from xgb2sql.ir.model import Node, Split, depth

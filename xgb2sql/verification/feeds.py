@@ -11,9 +11,9 @@ from xgb2sql.engines import duck
 from xgb2sql.engines.duck import KEY, TABLE
 from xgb2sql.engines.read_back import read_back
 from xgb2sql.ir.columns import Value
-from xgb2sql.sql.dialect import load_dialect
 from xgb2sql.sql.job import Job
-from xgb2sql.sql.source import probe_names
+from xgb2sql.sql.query.source import probe_names
+from xgb2sql.sql.syntax.dialect import load_dialect
 from xgb2sql.verification.probes import Probes
 from xgb2sql.verification.values import column_type, literal
 

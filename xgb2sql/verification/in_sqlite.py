@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
 
+from xgb2sql.common.errors import Xgb2SqlError
 from xgb2sql.engines.duck import TABLE
-from xgb2sql.errors import Xgb2SqlError
 from xgb2sql.verification.feeds import Chunk, DuckDB, batch_size
 from xgb2sql.verification.probes import Probes
 

@@ -8,8 +8,12 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from xgb2sql.build import Compiled
-from xgb2sql.errors import Xgb2SqlError
+from xgb2sql.build.scorer import Compiled
+from xgb2sql.common.errors import Xgb2SqlError
+from xgb2sql.frontends.saved import Recording
+from xgb2sql.frontends.source import Oracle, Predictions
+from xgb2sql.frontends.xgboost.booster import Booster
+from xgb2sql.frontends.xgboost.oracle import BoosterOracle, transformed
 from xgb2sql.ir.arithmetic import evaluate
 from xgb2sql.ir.columns import Value
 from xgb2sql.ir.formulas import Steps
@@ -17,10 +21,6 @@ from xgb2sql.ir.model import Tree
 from xgb2sql.ir.routing import Array
 from xgb2sql.ir.scorer import Scorer
 from xgb2sql.options import Data
-from xgb2sql.readers.origin import Oracle, Predictions
-from xgb2sql.readers.saved import Recording
-from xgb2sql.readers.xgboost.booster import Booster
-from xgb2sql.verification.booster_oracle import BoosterOracle, transformed
 from xgb2sql.verification.probes import Probes, make_probes
 from xgb2sql.verification.replay import prepared
 from xgb2sql.verification.values import encoded

@@ -11,10 +11,10 @@ from xgb2sql.engines.duck import KEY
 from xgb2sql.ir.outputs import Role, named, outputs_of
 from xgb2sql.sql.explain.tables import loads
 from xgb2sql.sql.job import Job
-from xgb2sql.sql.query import Cte, Query, select
-from xgb2sql.sql.scoring import Scoring, scoring
-from xgb2sql.sql.source import column_values, expression, probe_names
-from xgb2sql.sql.stage import Stage, unchanged
+from xgb2sql.sql.query.scoring import Scoring, scoring
+from xgb2sql.sql.query.source import column_values, expression, probe_names
+from xgb2sql.sql.syntax.query import Cte, Query, select
+from xgb2sql.sql.syntax.stage import Stage, unchanged
 from xgb2sql.verification import feeds
 from xgb2sql.verification.expected import Expected
 from xgb2sql.verification.slices import Slices, is_too_large

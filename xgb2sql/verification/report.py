@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from xgb2sql.errors import Xgb2SqlError
-from xgb2sql.text import counted
+from xgb2sql.common.errors import Xgb2SqlError
+from xgb2sql.common.text import counted
 
 
 @dataclass(frozen=True)

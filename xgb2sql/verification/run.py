@@ -6,15 +6,16 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from xgb2sql.build import Compiled
-from xgb2sql.engines import data, duck, postgres
+from xgb2sql.build.scorer import Compiled
+from xgb2sql.common.errors import Xgb2SqlError, note, worded
+from xgb2sql.data import rows as data
+from xgb2sql.engines import duck, postgres
 from xgb2sql.engines.duck import KEY
-from xgb2sql.errors import Xgb2SqlError, note, worded
+from xgb2sql.frontends.source import Oracle
 from xgb2sql.options import Data, require_positive
-from xgb2sql.readers.origin import Oracle
 from xgb2sql.sql.job import Job
-from xgb2sql.sql.scoring import Scoring
-from xgb2sql.sql.source import table_name
+from xgb2sql.sql.query.scoring import Scoring
+from xgb2sql.sql.query.source import table_name
 from xgb2sql.verification import feeds, in_sqlite
 from xgb2sql.verification.caveats import Doubts, explanations, not_covered
 from xgb2sql.verification.expected import Expected

@@ -9,10 +9,10 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from xgb2sql.engines.duck import KEY
-from xgb2sql.sql.dialect import Dialect
-from xgb2sql.sql.scoring import Scoring
-from xgb2sql.sql.stage import Stage
-from xgb2sql.sql.sums import inline_total
+from xgb2sql.sql.query.scoring import Scoring
+from xgb2sql.sql.syntax.dialect import Dialect
+from xgb2sql.sql.syntax.stage import Stage
+from xgb2sql.sql.syntax.sums import inline_total
 from xgb2sql.verification.feeds import DuckDB, Engine
 
 SLICE_BYTES = 400_000

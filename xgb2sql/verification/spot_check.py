@@ -7,8 +7,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from xgb2sql.build import Compiled
-from xgb2sql.errors import Xgb2SqlError
+from xgb2sql.build.scorer import Compiled
+from xgb2sql.common.errors import Xgb2SqlError
 from xgb2sql.verification.answers import finished
 from xgb2sql.verification.oracles import oracle_for
 from xgb2sql.verification.probes import MIN_ROWS, make_probes

@@ -9,8 +9,8 @@ import numpy as np
 from xgb2sql.ir import float32
 from xgb2sql.ir.columns import Column, Value
 from xgb2sql.ir.routing import Array
-from xgb2sql.sql.columns import value_type
-from xgb2sql.sql.dialect import Dialect
+from xgb2sql.sql.query.columns import value_type
+from xgb2sql.sql.syntax.dialect import Dialect
 
 UNSEEN = float(2**24 - 1)  # a valid code that no model reaches
 

@@ -2,9 +2,9 @@
 
 from xgb2sql.ir import float32
 from xgb2sql.ir.model import Feature
-from xgb2sql.sql.dialect import Dialect
-from xgb2sql.sql.trees import if_template
-from xgb2sql.transform.twigs import FIRST_BIN, MISSING_BIN, Bins
+from xgb2sql.passes.twigs import FIRST_BIN, MISSING_BIN, Bins
+from xgb2sql.sql.syntax.dialect import Dialect
+from xgb2sql.sql.trees.cases import if_template
 
 
 def bin_of(value: str, feature: Feature, bins: Bins, skipped: str | None, dialect: Dialect) -> str:

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 
 from sqlglot import exp
 
-from xgb2sql.sql.dialect import Dialect, raw
-from xgb2sql.sql.names import PREFIX
-from xgb2sql.sql.query import Cte, Query, aliased, select
+from xgb2sql.sql.syntax.dialect import Dialect, raw
+from xgb2sql.sql.syntax.names import PREFIX
+from xgb2sql.sql.syntax.query import Cte, Query, aliased, select
 
 
 @dataclass

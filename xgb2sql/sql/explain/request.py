@@ -7,17 +7,17 @@ from typing import Any
 import sqlglot
 from sqlglot import exp
 
-from xgb2sql.errors import Xgb2SqlError
-from xgb2sql.files import read_bytes
+from xgb2sql.common.errors import Xgb2SqlError
+from xgb2sql.common.files import read_bytes
+from xgb2sql.common.text import counted, listed, suggest
+from xgb2sql.frontends.xgboost.formats import as_text, parse_json
 from xgb2sql.ir.explanation import Explanation
 from xgb2sql.ir.model import splits
 from xgb2sql.ir.outputs import outputs_of
 from xgb2sql.ir.scorer import Scorer
-from xgb2sql.keywords import flag_of
 from xgb2sql.options import SqlOptions
-from xgb2sql.readers.xgboost.formats import as_text, parse_json
-from xgb2sql.sql.dialect import Dialect, storable
-from xgb2sql.text import counted, listed, suggest
+from xgb2sql.options.declaration import flag_of
+from xgb2sql.sql.syntax.dialect import Dialect, storable
 
 LEAVE_OUT = "Leave out --contributions and --reasons."
 

@@ -13,10 +13,10 @@ t taken out of each factor and put in the weight, a factor is met + (1 - t) / t,
 import math
 from collections.abc import Iterable, Sequence
 
-from xgb2sql.sql.dialect import Dialect
 from xgb2sql.sql.explain.relations import Steps, rows_of
 from xgb2sql.sql.explain.terms import Terms
-from xgb2sql.sql.sums import inline_total
+from xgb2sql.sql.syntax.dialect import Dialect
+from xgb2sql.sql.syntax.sums import inline_total
 
 
 def add_sums(steps: Steps, terms: Terms, pairs: str, key: Sequence[str]) -> None:

@@ -15,17 +15,17 @@ from sqlglot import exp
 
 from xgb2sql.ir import float32
 from xgb2sql.ir.explanation import BASELINE, Explanation
-from xgb2sql.sql.dialect import raw
 from xgb2sql.sql.explain.bins import bin_of, weighable
 from xgb2sql.sql.explain.relations import Steps
 from xgb2sql.sql.explain.subquery import add_results, add_terms
 from xgb2sql.sql.explain.tables import add_lines
-from xgb2sql.sql.inputs import features
 from xgb2sql.sql.job import Job
-from xgb2sql.sql.names import PREFIX
 from xgb2sql.sql.parts import Part
-from xgb2sql.sql.query import Lines, indented, select
-from xgb2sql.sql.stage import Stage, Stages, unchanged
+from xgb2sql.sql.query.inputs import features
+from xgb2sql.sql.syntax.dialect import raw
+from xgb2sql.sql.syntax.names import PREFIX
+from xgb2sql.sql.syntax.query import Lines, indented, select
+from xgb2sql.sql.syntax.stage import Stage, Stages, unchanged
 
 ALIAS = f"{PREFIX}explained"
 

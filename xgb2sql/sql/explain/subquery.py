@@ -6,7 +6,7 @@ from xgb2sql.ir.explanation import Explanation
 from xgb2sql.sql.explain.relations import Steps
 from xgb2sql.sql.explain.shares import add_sums
 from xgb2sql.sql.explain.terms import Terms
-from xgb2sql.sql.query import select
+from xgb2sql.sql.syntax.query import select
 
 
 def add_terms(steps: Steps, terms: Terms, lines: str) -> None:

@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 
-from xgb2sql.errors import Xgb2SqlError
+from xgb2sql.common.errors import Xgb2SqlError
 from xgb2sql.sql.explain.relations import Steps, digest, lines_of
 from xgb2sql.sql.job import Job
-from xgb2sql.sql.names import PREFIX
 from xgb2sql.sql.parts import Part
-from xgb2sql.sql.query import Query, select
+from xgb2sql.sql.syntax.names import PREFIX
+from xgb2sql.sql.syntax.query import Query, select
 
 FRAME_BYTES = 2_000  # for the statement around a table's lines
 MAX_TABLES = 100

@@ -7,10 +7,10 @@ import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from xgb2sql.errors import Xgb2SqlError
+from xgb2sql.common.errors import Xgb2SqlError
 from xgb2sql.ir import float32
 from xgb2sql.ir.model import Model
-from xgb2sql.transform.twigs import Bins, Step, Twig, twigs
+from xgb2sql.passes.twigs import Bins, Step, Twig, twigs
 
 MAX_PATH_FEATURES = 40  # the SQL grows with the square of their number
 MAX_SLOTS = 2_000_000  # of all twigs together: each is a step of the work for every row

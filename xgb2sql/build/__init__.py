@@ -1,0 +1,1 @@
+"""From what a front end read, and the options, to a scorer."""

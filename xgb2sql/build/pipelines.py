@@ -1,0 +1,120 @@
+"""From a pipeline and its boosters to a Scorer, with what a reader of the SQL should know."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import fields, replace
+
+from xgb2sql.common.errors import Xgb2SqlError, note
+from xgb2sql.common.text import counted, listed
+from xgb2sql.frontends.saved import Recording
+from xgb2sql.frontends.source import Origin, Pipeline
+from xgb2sql.ir.formulas import Input, Lookup
+from xgb2sql.ir.model import Feature, Link, Objective
+from xgb2sql.ir.scorer import Scorer
+from xgb2sql.options import ModelOptions
+from xgb2sql.options.declaration import flag_of
+from xgb2sql.passes.edit import side_by_side, up_to_best
+
+KNOWN_TO_A_PIPELINE = (
+    *("dummies", "categories", "category_codes", "missing", "iterations"),
+    *("objective", "base_score", "num_class", "num_parallel_tree"),
+)
+
+
+def wrapped(origin: Origin, pipeline: Pipeline, options: ModelOptions) -> Scorer:
+    _check_options(origin, pipeline, options)
+    booster = origin.booster
+    models = [up_to_best(each.model, each.best_iteration) for each in origin.boosters]
+    model, count = side_by_side(models), len(booster.class_labels)
+    features = tuple(
+        Feature(name, "category" if feature.kind == "category" else "number")
+        for name, feature in zip(pipeline.feature_names, model.features, strict=True)
+    )
+    model = replace(model, features=features, missing=None)  # the preparation applies that
+    description = f"{booster.describe(models[0])}, in a {pipeline.kind}"
+    if pipeline.finish and count:  # a calibrator takes the margins, and does its own linking
+        model = replace(model, objective=Objective(model.objective.name, Link.IDENTITY, True))
+        description += f", averaged over {counted(len(models), 'model')}" * (len(models) > 1)
+    named = pipeline.classes and len(pipeline.classes) == count
+    return Scorer(
+        model,
+        pipeline.columns,
+        pipeline.preparation,
+        finish=pipeline.finish,
+        classes=(pipeline.classes or ()) if named else booster.class_labels,
+        cut=pipeline.cut,
+        description=description,
+        remarks=(*_on_rejections(pipeline), *_on_types(pipeline), *_on_assumptions(pipeline)),
+    )
+
+
+def warn(scorer: Scorer, pipeline: Pipeline) -> None:
+    for message in _on_assumptions(pipeline):
+        note(message)
+    if pipeline.samplers and not scorer.shifts and not scorer.calibrated:
+        note(
+            f"{', '.join(pipeline.samplers)} changed the class rates in training, and does nothing "
+            "at prediction, so the probabilities need rebalancing. Pass the share of positives "
+            "after sampling (0.5 by default) as --train-rate, and the real one as --true-rate."
+        )
+
+
+def _check_options(origin: Origin, pipeline: Pipeline, options: ModelOptions) -> None:
+    defaults = {field.name: field.default for field in fields(options)}
+    if given := [key for key in KNOWN_TO_A_PIPELINE if getattr(options, key) is not defaults[key]]:
+        raise Xgb2SqlError(
+            f"{flag_of(given[0])} is for a bare model, and a {pipeline.kind} settles that itself. "
+            "Leave it out."
+        )
+    if isinstance(origin.witness, Recording):
+        stored = origin.options
+        if options.feature_names != stored.feature_names or (options.offset and not stored.offset):
+            raise Xgb2SqlError(
+                "A saved pipeline's --feature-names and --offset are settled when it is saved. "
+                "Save it again with them, or rename a column with --column."
+            )
+    elif options.offset and pipeline.kind != "Pipeline":
+        raise Xgb2SqlError(f"A {pipeline.kind} takes no base_margin. Leave out --offset.")
+
+
+def _on_rejections(pipeline: Pipeline) -> Iterator[str]:
+    causes: dict[str, list[str]] = {}
+    for formula in pipeline.preparation.required:
+        names = [
+            pipeline.columns[i].name for i in sorted(pipeline.preparation.inputs_of([formula]))
+        ]
+        found = {"NULL in": formula.when_missing is None}
+        if not isinstance(formula.source, Input):
+            found = {"a value out of range computed from": True}
+        elif isinstance(formula, Lookup):
+            found["an unseen label in"] = formula.when_unseen is None or None in formula.values
+        else:
+            only_extremes = all(abs(cut) > 1e30 for cut in formula.cuts)
+            cause = "an infinite number in" if only_extremes else "a number that a step refuses in"
+            found[cause] = None in formula.values
+        for cause in filter(found.__getitem__, found):
+            causes[cause] = list(dict.fromkeys([*causes.get(cause, ()), *names]))
+    if causes:
+        reasons = "; ".join(f"{cause} {_some(names)}" for cause, names in sorted(causes.items()))
+        yield f"Where the pipeline would raise an error, every output is NULL: for {reasons}."
+
+
+def _on_types(pipeline: Pipeline) -> Iterator[str]:
+    for kind in sorted({*filter(None, pipeline.types)} - {"float64", "object", "category", "bool"}):
+        names = _some(_typed(pipeline, kind))
+        yield f"As in training, the pipeline is taken to get {names} as {kind}."
+
+
+def _on_assumptions(pipeline: Pipeline) -> Iterator[str]:
+    if names := _typed(pipeline, None):
+        yield (
+            f"Assumed: the pipeline gets {_some(names)} as float64. On float32 it would round "
+            "otherwise and give other scores. To settle the types, give compile some rows as data."
+        )
+
+
+def _typed(pipeline: Pipeline, kind: str | None) -> list[str]:
+    return [c.name for c, own in zip(pipeline.columns, pipeline.types, strict=True) if own == kind]
+
+
+def _some(names: Sequence[str]) -> str:
+    return listed(names, most=8)

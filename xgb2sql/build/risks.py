@@ -1,0 +1,74 @@
+"""Signs, in the model itself, that the SQL may not give what its user expects."""
+
+import re
+from collections.abc import Iterator, Mapping
+
+from xgb2sql.common.errors import note
+from xgb2sql.common.text import counted, listed
+from xgb2sql.frontends.source import Origin
+from xgb2sql.frontends.xgboost.sparse import Span, sparse_features
+from xgb2sql.ir.columns import SPELLED_MISSING, Column
+from xgb2sql.ir.scorer import Scorer
+from xgb2sql.options import ModelOptions
+
+
+def warn(scorer: Scorer, origin: Origin, options: ModelOptions) -> None:
+    booster = origin.booster
+    may_choose = options.iterations in (None, "best") and not origin.pipeline
+    if may_choose and scorer.model.rounds < booster.model.rounds:
+        note(
+            f"Stopping at the best iteration, after {scorer.model.rounds:,} of "
+            f"{counted(booster.model.rounds, 'round')}, as the scikit-learn wrapper does. "
+            "To match Booster.predict, pass --iterations all. Do so too if training went on after "
+            "it had stopped early, since the file then keeps the old best iteration."
+        )
+    if not scorer.shifts and scorer.model.objective.log_odds and booster.class_weight != 1:
+        note(
+            f"scale_pos_weight={booster.class_weight:g} distorts this model's probabilities; "
+            "--undo-class-weight corrects them."
+        )
+    for message in input_risks(scorer, origin):
+        note(message)
+
+
+def input_risks(scorer: Scorer, origin: Origin) -> Iterator[str]:
+    if not origin.pipeline and (risk := sparse_risk(scorer)):
+        yield risk
+    for index, column in scorer.used.items():
+        if column.is_text and index not in scorer.expressions and (risk := spelled(column)):
+            yield risk
+
+
+def sparse_risk(scorer: Scorer, spans: Mapping[int, Span] | None = None) -> str | None:
+    if "missing" in scorer.settings or not (found := sparse_features(scorer.model, spans)):
+        return None
+    names = listed((scorer.model.features[index].name for index in found), most=3)
+    sign = "as missing, and these rows hold 0 and no gap" if spans else "as missing, and never as 0"
+    return (
+        f"This model seems to have been trained on a sparse matrix: it often saw {names} {sign}. "
+        "If so, the scores are wrong without --missing 0. If not, say so with --missing nan."
+    )
+
+
+def only_rows_can_show_sparse(scorer: Scorer) -> bool:
+    return not (scorer.preparation or "missing" in scorer.settings or sparse_risk(scorer))
+
+
+def spelled(column: Column) -> str | None:
+    """A warning if the labels look like Python's spelling of values that are not text."""
+    labels = set(map(str, column.labels or ()))
+    values, name = labels - SPELLED_MISSING - {"None"}, column.name
+    if values and values <= {"True", "False"}:
+        kind, remedy = "booleans", f"CASE WHEN {name} THEN 'True' WHEN NOT {name} THEN 'False' END"
+    elif values and all(re.fullmatch(r"-?\d+\.\d+(e[+-]\d+)?", value) for value in values):
+        label = min(values)
+        kind, remedy = "floats", f"CASE {name} WHEN {label} THEN '{label}' ... END"
+    elif absent := labels & SPELLED_MISSING:
+        kind, remedy = "missing values", f"COALESCE({name}, '{min(absent)}')"
+    else:
+        return None
+    return (
+        f"The labels of {name!r} ({listed(sorted(labels))}) look like {kind} that went through "
+        f"astype(str). SQL spells {kind} otherwise, so unless the table holds these very texts, "
+        f'make them with --column, as in "{remedy}".'
+    )

@@ -1,0 +1,234 @@
+"""From what a reader found, and the options, to a Scorer."""
+
+import math
+from collections.abc import Container, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from xgb2sql.build import pipelines
+from xgb2sql.build.risks import warn
+from xgb2sql.common.errors import Xgb2SqlError, note
+from xgb2sql.common.text import suggest
+from xgb2sql.frontends.source import Origin
+from xgb2sql.frontends.xgboost.booster import Booster, own_missing
+from xgb2sql.frontends.xgboost.labels import require_labels, with_labels
+from xgb2sql.ir.columns import Column
+from xgb2sql.ir.formulas import Formulas, Input, call
+from xgb2sql.ir.model import Label, Link, Model
+from xgb2sql.ir.scorer import Cut, Scorer
+from xgb2sql.options import ModelOptions, as_names, as_tuple
+from xgb2sql.passes.dummies import from_dummies
+from xgb2sql.passes.edit import first_rounds, up_to_best, with_missing
+from xgb2sql.passes.rebalance import margin_shifts
+
+OFFSET = "xgb_offset"
+
+
+@dataclass(frozen=True, eq=False)
+class Compiled:
+    """A scorer, and what it was made from, which is what it is checked against."""
+
+    origin: Origin
+    options: ModelOptions
+    path: Path | None = None  # of the model, unless it is a live object
+    files: tuple[Path, ...] = ()  # all that it was read from, which no output may replace
+
+    @cached_property
+    def settled(self) -> ModelOptions:
+        """The options given, over any that were saved."""
+        return self.options.over(self.origin.options)
+
+    @cached_property
+    def draft(self) -> Scorer:
+        """A scorer that may still lack category labels."""
+        return _scorer(self.origin, self.settled)
+
+    @cached_property
+    def scorer(self) -> Scorer:
+        if self.origin.pipeline:
+            pipelines.warn(self.draft, self.origin.pipeline)
+        elif not self.settled.category_codes:
+            require_labels(self.draft.model, self.origin.booster)
+        warn(self.draft, self.origin, self.settled)
+        return self.draft
+
+
+def _scorer(origin: Origin, options: ModelOptions) -> Scorer:
+    pipeline = origin.pipeline
+    scorer = (
+        pipelines.wrapped(origin, pipeline, options) if pipeline else _bare(origin.booster, options)
+    )
+    scorer = replace(scorer, expressions=_expressions(scorer.columns, options))
+    if options.offset is not None:
+        scorer = _with_offset(scorer, options.offset)
+    if options.transform:
+        scorer = replace(scorer, finish=_inverse(scorer, options.transform))
+    scorer = replace(scorer, shifts=_shifts(scorer, origin.booster, options))
+    scorer = replace(scorer, classes=_classes(scorer, options), cut=_cut(scorer, options))
+    return replace(scorer, settings=_settings(scorer, origin.booster, options))
+
+
+def _bare(booster: Booster, options: ModelOptions) -> Scorer:
+    model = _chosen_rounds(with_labels(booster, options), booster, options)
+    missing = model.missing if options.missing is None else own_missing(options.missing)
+    model = with_missing(model, missing)
+    columns, preparation = tuple(Column(f.name, f.kind, f.labels) for f in model.features), None
+    if dummies := as_names(options.dummies):
+        columns, preparation = from_dummies(model, dummies, _own_columns(columns, dummies, options))
+    return Scorer(
+        model,
+        columns,
+        preparation,
+        classes=booster.class_labels,
+        description=booster.describe(model),
+    )
+
+
+def _own_columns(
+    features: Sequence[Column], dummies: Sequence[str], options: ModelOptions
+) -> Container[int]:
+    """The features that --column names. It may name the dummies' raw columns too."""
+    return _expressions([*features, *map(Column, dummies)], options)
+
+
+def _chosen_rounds(model: Model, booster: Booster, options: ModelOptions) -> Model:
+    choice = options.iterations
+    if choice is None:
+        choice = "best" if booster.stops_at_best else "all"
+    if choice == "all":
+        return model
+    if choice == "best":
+        return up_to_best(model, booster.best_iteration)
+    if isinstance(choice, str) or not 1 <= choice <= model.rounds:
+        numbers = f", or a number from 1 to {model.rounds}" if model.trees else ""
+        raise Xgb2SqlError(f"--iterations cannot be {choice!r} here. Give best or all{numbers}.")
+    return first_rounds(model, choice)
+
+
+def _expressions(columns: Sequence[Column], options: ModelOptions) -> dict[int, str]:
+    if not options.columns:
+        return {}
+    indices = {column.name: index for index, column in enumerate(columns)}
+    if isinstance(options.columns, Mapping):
+        pairs = list(options.columns.items())
+    else:
+        entries = [options.columns] if isinstance(options.columns, str) else options.columns
+        pairs = [_split_entry(entry, indices) for entry in entries]
+    expressions: dict[int, str] = {}
+    for name, sql in pairs:
+        if name not in indices:
+            raise Xgb2SqlError(f"--column: there is no feature {name!r}. {suggest(name, indices)}")
+        if expressions.setdefault(indices[name], sql) != sql:
+            raise Xgb2SqlError(f"--column is given twice for {name!r}. Keep one.")
+    return expressions
+
+
+def _split_entry(entry: str, names: Mapping[str, int]) -> tuple[str, str]:
+    """Both the name and the SQL may hold `=`, so the longest known name wins."""
+    cuts = [(entry[:i], entry[i + 1 :]) for i, sign in enumerate(entry) if sign == "="]
+    if not cuts:
+        raise Xgb2SqlError(f"--column {entry!r} has no '='. Write it as FEATURE=SQL.")
+    known = (cut for cut in reversed(cuts) if cut[0] in names)
+    return next(known, (cuts[0][0].strip(), cuts[0][1]))
+
+
+def _with_offset(scorer: Scorer, sql: str) -> Scorer:
+    if scorer.model.outputs > 1:
+        raise Xgb2SqlError(
+            f"--offset gives one number, and the model has {scorer.model.outputs} margins. "
+            "It is for models with one output."
+        )
+    index = len(scorer.columns)
+    return replace(
+        scorer,
+        model=replace(scorer.model, intercepts=(0.0,)),
+        columns=(*scorer.columns, Column(OFFSET)),
+        expressions={**scorer.expressions, index: sql},
+        offset=index,
+    )
+
+
+def _inverse(scorer: Scorer, transform: str) -> Formulas:
+    objective = scorer.model.objective
+    if objective.classifies or objective.log_odds or objective.link is Link.EXP or scorer.finish:
+        raise Xgb2SqlError(
+            f"--transform undoes a log of a regression's target, and {objective.name} does not "
+            "predict one. Leave it out."
+        )
+    powers = [call("exp", Input(index)) for index in range(scorer.scores)]
+    return Formulas(tuple(p if transform == "exp" else call("subtract", p, 1.0) for p in powers))
+
+
+def _shifts(scorer: Scorer, booster: Booster, options: ModelOptions) -> tuple[float, ...] | None:
+    train, true = (
+        None if r is None else as_tuple(r) for r in (options.train_rate, options.true_rate)
+    )
+    weight = booster.class_weight if options.undo_class_weight else None
+    if (train, true, options.negative_fraction, weight) == (None,) * 4:
+        return None
+    if scorer.finish:
+        raise Xgb2SqlError(
+            "Rebalancing corrects xgboost's own probabilities, and a calibrator or a transform has "
+            "changed these. Leave it out, and calibrate on rows with the true class rates."
+        )
+    return margin_shifts(scorer.model, train, true, options.negative_fraction, weight)
+
+
+def _classes(scorer: Scorer, options: ModelOptions) -> tuple[Label, ...]:
+    given, count = options.class_labels, len(scorer.classes)
+    if given is None:
+        return scorer.classes
+    if not count:
+        name = scorer.model.objective.name
+        raise Xgb2SqlError(f"{name} has no classes. Leave out --class-labels.")
+    labels = [str(label) for label in given]
+    if len(labels) != count or len({label.casefold() for label in labels}) != count or "" in labels:
+        raise Xgb2SqlError(
+            f"--class-labels needs {count} different labels, one for each class in order, and has "
+            f"{', '.join(map(repr, labels))}."
+        )
+    whole = all(
+        label.removeprefix("-").isdecimal() and str(int(label)) == label for label in labels
+    )
+    return tuple(map(int, labels)) if whole else tuple(labels)
+
+
+def _cut(scorer: Scorer, options: ModelOptions) -> Cut:
+    cut, name = scorer.cut, scorer.model.objective.name
+    if options.threshold is None:
+        if scorer.shifts and cut.inclusive and 0 < cut.threshold < 1:
+            factor = math.exp(scorer.shifts[0] if cut.positive else -scorer.shifts[0])
+            odds = cut.threshold / (1 - cut.threshold) * factor
+            cut = cut._replace(threshold=odds / (1 + odds))
+            note(
+                f"Rebalancing moves the classifier's threshold to {cut.threshold:.4g}, so that "
+                "every row keeps its class."
+            )
+        return cut
+    if name != "binary:logistic":
+        raise Xgb2SqlError(f"--threshold is for binary:logistic, and this is {name}. Leave it out.")
+    if not 0 <= options.threshold <= 1:
+        raise Xgb2SqlError(f"--threshold is {options.threshold:g}. Give a probability, 0 to 1.")
+    return Cut(options.threshold)
+
+
+def _settings(scorer: Scorer, booster: Booster, options: ModelOptions) -> dict[str, Any]:
+    """The options that change a score, in the order in which a header lists them."""
+    numbered = scorer.classes == tuple(range(len(scorer.classes)))
+    settings = {
+        "train_rate": options.train_rate,
+        "true_rate": options.true_rate,
+        "negative_fraction": options.negative_fraction,
+        "threshold": options.threshold,
+        "missing": "nan" if math.isnan(options.missing or 0) else scorer.model.missing,
+        "base_score": options.base_score,
+        "undo_class_weight": booster.class_weight if options.undo_class_weight else None,
+        "iterations": None if options.iterations is None else str(options.iterations),
+        "class_labels": None if numbered else ",".join(map(str, scorer.classes)),
+        "dummies": ",".join(as_names(options.dummies)) or None,
+        "offset": options.offset,
+        "transform": options.transform,
+    }
+    return {name: value for name, value in settings.items() if value is not None}

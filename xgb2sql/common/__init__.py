@@ -1,0 +1,1 @@
+"""What every layer needs: errors, words for messages, and safe files."""

@@ -1,0 +1,1 @@
+"""The user's own rows, from files and data frames."""

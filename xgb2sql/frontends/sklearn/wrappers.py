@@ -1,0 +1,108 @@
+"""The objects around the trees: pipelines, searches, calibrators, thresholds and targets."""
+
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from xgb2sql.frontends import xgboost
+from xgb2sql.frontends.sklearn.postprocessing import Finisher
+from xgb2sql.frontends.xgboost.booster import Booster
+from xgb2sql.ir.formulas import Formula, Input, call
+from xgb2sql.ir.model import Link
+from xgb2sql.ir.scorer import Cut
+from xgb2sql.options import ModelOptions
+from xgb2sql.preparation.estimators import PREDICTING, inside, kind_of, refusal, unknown
+from xgb2sql.preparation.features import Member
+from xgb2sql.preparation.graph import PIPELINES, Graph, Node, fitted_only
+
+ESTIMATORS = ("xgboost.XGBClassifier", "xgboost.XGBRanker", "xgboost.XGBModel")
+THRESHOLDS = ("sklearn.FixedThresholdClassifier", "sklearn.TunedThresholdClassifierCV")
+INNER = {"sklearn.BaseSearchCV": "best_estimator_", "sklearn.FrozenEstimator": "estimator"}
+CALIBRATED, TARGET = "sklearn.CalibratedClassifierCV", "sklearn.TransformedTargetRegressor"
+KNOWN = {*ESTIMATORS, *PIPELINES, *THRESHOLDS, *INNER, CALIBRATED, TARGET}
+WHOLE_OBJECT = (
+    "Pass a path, a Booster, or a fitted xgboost estimator, alone or inside scikit-learn's "
+    "pipelines, searches, calibrated and threshold classifiers or TransformedTargetRegressor."
+)
+
+
+class Scores(NamedTuple):
+    """What an object predicts. Without formulas, that is what its one member does."""
+
+    formulas: list[Formula] | None = None
+    cut: Cut = Cut()
+
+
+@dataclass
+class Unwrapper:
+    graph: Graph
+    members: list[Member] = field(default_factory=list)
+    boosters: list[Booster] = field(default_factory=list)
+    finisher: Finisher = field(default_factory=Finisher)
+
+    def scores(self, node: Node, fitted: Any, place: str) -> Scores:
+        kind = kind_of(fitted, KNOWN, PREDICTING)
+        if kind is None and not hasattr(fitted, "predict"):
+            raise refusal(fitted, place, "it makes no predictions", "End in an xgboost estimator.")
+        if kind is None:
+            raise unknown(fitted, place, KNOWN, WHOLE_OBJECT)
+        if kind in PIPELINES:
+            *steps, (name, last) = fitted.steps
+            return self.scores(
+                self.graph.through_all(node, steps, place), last, inside(place, name)
+            )
+        within = inside(place, "regressor" if kind == TARGET else "estimator")
+        with fitted_only(fitted, place):
+            if kind in ESTIMATORS:
+                self.boosters.append(booster := xgboost.read_live(fitted, ModelOptions()))
+                self.graph.start(node, fitted)
+                self.members.append(Member(fitted, booster.model, node, place))
+                return Scores()
+            if kind in INNER:
+                return self.scores(node, getattr(fitted, INNER[kind]), within)
+            if kind in THRESHOLDS:
+                inner = self.scores(node, getattr(fitted, "estimator_", fitted.estimator), within)
+                self._require_probabilities(fitted, place)
+                if not inner.formulas and self.boosters[-1].model.outputs > 1:
+                    remedy = "Train with binary:logistic."
+                    raise refusal(fitted, place, "its model has a margin for each class", remedy)
+                return inner._replace(cut=_cut(fitted))
+            if kind == CALIBRATED:
+                return Scores(self._calibrated(node, fitted, place))
+            inner = self.scores(node, fitted.regressor_, within)
+            outputs = inner.formulas or [Input(i) for i in range(self.boosters[-1].model.outputs)]
+            step = fitted.transformer_, inside(place, "transformer")
+            return Scores([self.finisher.inverse(x, i, *step) for i, x in enumerate(outputs)])
+
+    def _require_probabilities(self, fitted: Any, place: str) -> None:
+        model = self.boosters[-1].model
+        link, name = model.objective.link, model.objective.name
+        if link is not Link.SOFTMAX and (name != "binary:logistic" or model.outputs > 1):
+            remedy = "Train with binary:logistic or multi:softprob."
+            raise refusal(
+                fitted, place, f"its model's {name} is not one class's probability", remedy
+            )
+
+    def _calibrated(self, node: Node, fitted: Any, place: str) -> list[Formula]:
+        folds = []
+        for fold in fitted.calibrated_classifiers_:
+            first = sum(booster.model.outputs for booster in self.boosters)
+            inner = self.scores(node, fold.estimator, inside(place, "estimator")).formulas
+            self._require_probabilities(fitted, place)
+            margins = [Input(first + i) for i in range(self.boosters[-1].model.outputs)]
+            given = list(map(self.finisher.share, inner or self.finisher.probabilities(margins)))
+            if len(fold.estimator.classes_) != len(fitted.classes_):
+                raise refusal(fitted, place, "a fold lacks a class", "Fit it with fewer folds.")
+            given = given[-1:] if len(fitted.classes_) == 2 else given
+            folds.append(self.finisher.calibrated(fitted, place, fold.calibrators, given))
+        if len(folds) == 1:
+            return folds[0]
+        totals = (call("sum", *map(self.finisher.share, own)) for own in zip(*folds, strict=True))
+        return [call("divide", total, float(len(folds))) for total in totals]
+
+
+def _cut(fitted: Any) -> Cut:
+    if hasattr(fitted, "threshold"):
+        threshold, label = 0.5 if fitted.threshold == "auto" else fitted.threshold, fitted.pos_label
+    else:
+        threshold, label = fitted.best_threshold_, fitted._curve_scorer._get_pos_label()
+    return Cut(float(threshold), True, 1 if label is None else list(fitted.classes_).index(label))

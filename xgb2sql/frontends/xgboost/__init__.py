@@ -1,0 +1,55 @@
+"""From xgboost's files and objects to a Model. Each release's quirks end here."""
+
+from dataclasses import replace
+from typing import Any
+
+from xgb2sql.common.errors import Xgb2SqlError
+from xgb2sql.frontends.xgboost.booster import MALFORMED, Booster, own_classes, own_missing
+from xgb2sql.frontends.xgboost.document import read_document
+from xgb2sql.frontends.xgboost.dump import read_dump
+from xgb2sql.frontends.xgboost.features import with_names
+from xgb2sql.frontends.xgboost.formats import decode
+from xgb2sql.options import ModelOptions
+
+
+def read(data: bytes, origin: str, options: ModelOptions) -> Booster:
+    try:
+        content = decode(data, origin)
+        if not isinstance(content, dict):
+            return replace(read_dump(content, origin, options), content=data)
+        given = options.objective, options.base_score, options.num_class, options.num_parallel_tree
+        if any(option is not None for option in given):
+            raise Xgb2SqlError(
+                f"{origin} records its own objective and intercept. Leave out --objective, "
+                "--base-score, --num-class and --num-parallel-tree, which are for dumps."
+            )
+        saved = read_document(content, data)
+    except MALFORMED as error:
+        cause = f"it lacks {error}" if isinstance(error, KeyError) else str(error)[:200]
+        raise Xgb2SqlError(
+            f"{origin} is damaged: {cause}. Copy it again, or save it anew with save_model."
+        ) from None
+    return with_names(replace(saved, content=data), options.feature_names)
+
+
+def read_live(source: Any, options: ModelOptions) -> Booster:
+    """A live object defaults to what its own `predict` does."""
+    if hasattr(source, "save_raw"):
+        try:
+            data = bytes(source.save_raw("ubj"))
+        except ValueError:
+            raise Xgb2SqlError("The Booster holds no model. Train or load one first.") from None
+        return replace(read(data, "The Booster", options), stops_at_best=False)
+    if not hasattr(source, "get_booster"):
+        raise Xgb2SqlError(
+            f"Cannot compile a {type(source).__name__}. Pass a path, an xgboost Booster or a "
+            "fitted scikit-learn estimator or pipeline that has xgboost inside."
+        )
+    if not source.__sklearn_is_fitted__():
+        raise Xgb2SqlError(f"The {type(source).__name__} is not fitted. Call fit first.")
+    saved = read(bytes(source.get_booster().save_raw("ubj")), "The estimator", options)
+    return replace(
+        saved,
+        model=replace(saved.model, missing=own_missing(source.missing)),
+        classes=own_classes(getattr(source, "classes_", None)),
+    )

@@ -1,0 +1,102 @@
+"""Tell what a file is by its content, since extensions lie."""
+
+import json
+import re
+from typing import Any
+
+from xgb2sql.common.errors import Xgb2SqlError
+from xgb2sql.frontends.xgboost import binary, ubjson
+from xgb2sql.frontends.xgboost.bundles import refuse_archive
+
+SAVE_MODEL = 'model.save_model("model.json")'
+LIGHTGBM = "is a LightGBM model. Only XGBoost models can be compiled."
+
+# What people pass by mistake, by how it starts.
+MISTAKES = {
+    rb"version https://git-lfs": "is a Git LFS pointer, not the model. Run: git lfs pull",
+    rb"tree\r?\nversion=": LIGHTGBM,
+    rb"\x80[\x02-\x05]|ccopy_reg\n|ZF0x|\x78[\x01\x5e\x9c\xda]": (
+        "is a pickle or joblib file, which is never loaded because that can run code. "
+        f"In Python, load it yourself and run: {SAVE_MODEL}"
+    ),
+    rb"\x1f\x8b|BZh\d|\xfd7zXZ|PK\x03\x04|\x04\x22\x4d\x18|\x28\xb5\x2f\xfd": (
+        "is compressed. If it is an archive, unpack it. If joblib or R's saveRDS wrote it, "
+        f'load it there and run {SAVE_MODEL} or xgb.save(model, "model.json").'
+    ),
+    rb"artifact_path:|flavors:": (
+        "describes an MLflow model. Give the file beside it, such as model.xgb."
+    ),
+}
+
+
+def decode(data: bytes, origin: str) -> dict[str, Any] | list[Any] | str:
+    """A saved model's document, a JSON dump's list of trees, or a text dump's text."""
+    if binary.is_binary(data):  # first, since it can start with any bytes
+        return binary.loads(data)
+    if is_ubjson(data):
+        return _model_document(ubjson.loads(data), origin)
+    refuse_archive(data, origin)
+    for signature, message in MISTAKES.items():
+        if re.match(signature, data):
+            raise Xgb2SqlError(f"{origin} {message}")
+    text = as_text(data, origin)
+    start = text[:4096].lstrip()
+    if not start:
+        raise Xgb2SqlError(f"{origin} is empty. Save the model again: {SAVE_MODEL}")
+    if start.startswith("{"):
+        return _model_document(parse_json(text, origin), origin)
+    if start.startswith("["):
+        trees: list[Any] = parse_json(spell_infinity(text), origin)
+        return trees
+    if re.match(r"booster\[|0:|bias:", start):
+        return text
+    raise Xgb2SqlError(
+        f"{origin} is neither an XGBoost model nor a dump: it starts with {start[:30]!r}. "
+        f"Give the file written by {SAVE_MODEL}"
+    )
+
+
+def is_ubjson(data: bytes) -> bool:
+    return re.match(rb"\{[LlIiU#]", data) is not None
+
+
+def as_text(data: bytes, origin: str) -> str:
+    try:
+        return data.decode(json.detect_encoding(data))
+    except UnicodeDecodeError as error:
+        raise Xgb2SqlError(
+            f"{origin} is not UTF-8 text (see byte {error.start:,}). If it is the right file, "
+            "save it as UTF-8."
+        ) from None
+
+
+def spell_infinity(dump: str) -> str:
+    """JSON dumps print an infinite threshold as C does."""
+    return re.sub(r'("split_condition":\s*-?)inf\b', r"\1Infinity", dump)
+
+
+def parse_json(text: str, origin: str) -> Any:
+    try:
+        return json.loads(text)
+    except json.JSONDecodeError as error:
+        raise Xgb2SqlError(
+            f"{origin} is cut off or is not valid JSON (line {error.lineno}, column "
+            f"{error.colno}: {error.msg.removesuffix(' at')}). Mend it there, or save it again."
+        ) from None
+    except RecursionError:
+        raise Xgb2SqlError(f"{origin} is nested too deeply to be read. Check the path.") from None
+
+
+def _model_document(document: dict[str, Any], origin: str) -> dict[str, Any]:
+    if "tree_info" in document and "max_feature_idx" in document:
+        raise Xgb2SqlError(f"{origin} {LIGHTGBM}")
+    if "learner" not in document:
+        raise Xgb2SqlError(
+            f"{origin} is JSON, but not an XGBoost model. Give the file written by {SAVE_MODEL}"
+        )
+    if "learner_train_param" in document["learner"]:
+        raise Xgb2SqlError(
+            f"{origin} holds the output of save_config: settings, and no trees. "
+            f"Give the file written by {SAVE_MODEL}"
+        )
+    return document

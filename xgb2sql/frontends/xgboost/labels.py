@@ -1,0 +1,148 @@
+"""Settle what each categorical column holds: stored labels, the user's labels, or codes."""
+
+import json
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from itertools import accumulate, pairwise
+from pathlib import Path
+from typing import Any
+
+from xgb2sql.common.errors import Xgb2SqlError, note
+from xgb2sql.common.files import read_bytes
+from xgb2sql.common.text import listed, suggest
+from xgb2sql.frontends.xgboost.booster import Booster, dotted
+from xgb2sql.frontends.xgboost.formats import as_text, parse_json
+from xgb2sql.ir.model import Among, Label, Model
+from xgb2sql.options import Categories, ModelOptions
+
+
+def with_labels(saved: Booster, options: ModelOptions) -> Model:
+    """The model with the labels that the options give, in place of those stored."""
+    features = list(saved.model.features)
+    categorical = {f.name: index for index, f in enumerate(features) if f.kind == "category"}
+    if options.category_codes:
+        for index in categorical.values():
+            features[index] = replace(features[index], labels=None)
+    for name, given in _load(options.categories).items():
+        if name in categorical:
+            labels = _labels(name, given)
+            _check_against_model(saved, categorical[name], labels)
+            features[categorical[name]] = replace(features[categorical[name]], labels=labels)
+        elif saved.data is not None:  # a dump does not show the features that no split uses
+            remedy = suggest(name, categorical) if categorical else "The model has none."
+            raise Xgb2SqlError(f"--categories: {name!r} is not a categorical feature. {remedy}")
+    model = replace(saved.model, features=tuple(features)) if categorical else saved.model
+    for index in categorical.values():
+        _check_count(model, index)
+    return model
+
+
+def labelled_by(frame: Any, saved: Booster, options: ModelOptions) -> Booster:
+    """Labels that are lacking come from a pandas frame's categories, as in xgboost up to 3.0."""
+    if options.category_codes or not hasattr(frame, "select_dtypes"):
+        return saved
+    kinds = {str(name): kind for name, kind in frame.select_dtypes("category").dtypes.items()}
+    given, features, taken = _load(options.categories), list(saved.model.features), []
+    for index, name in unlabelled(saved.model).items():
+        if name in kinds and name not in given:
+            labels = _labels(name, kinds[name].categories)
+            _check_against_model(saved, index, labels)
+            features[index] = replace(features[index], labels=labels)
+            taken.append(name)
+    if not taken:
+        return saved
+    note(
+        f"The labels of {listed(taken)} are taken from the frame's categories. They must be those "
+        "of training, in the same order."
+    )
+    return replace(saved, model=replace(saved.model, features=tuple(features)))
+
+
+def unlabelled(model: Model) -> dict[int, str]:
+    return {i: f.name for i, f in model.used.items() if f.kind == "category" and not f.labels}
+
+
+def require_labels(model: Model, saved: Booster) -> None:
+    if not (lacking := unlabelled(model)):
+        return
+    cause = f"The model does not store the labels of {listed(lacking.values())}."
+    if saved.release and lacking.keys() & saved.damaged_labels.keys():
+        cause = (
+            f"xgboost {dotted(saved.release)} damages labels outside ASCII when it saves them, "
+            f"so those of {listed(lacking.values())} are lost."
+        )
+    name = json.dumps(next(iter(lacking.values())), ensure_ascii=False)
+    raise Xgb2SqlError(
+        f'{cause} Pass --categories FILE, with JSON such as {{{name}: ["label of code 0", ...]}}, '
+        f"in the order of training: list(frame[{name}].cat.categories) in pandas, or "
+        f"levels(frame[[{name}]]) in R. If the table holds the codes themselves, pass "
+        "--category-codes. They start at 0, and R's start at 1: store as.integer(x) - 1."
+    )
+
+
+def _load(categories: Categories | None) -> Mapping[str, Any]:
+    if categories is None or isinstance(categories, Mapping):
+        return categories or {}
+    path = Path(categories)
+    content = parse_json(as_text(read_bytes(path), str(path)), str(path))
+    if not isinstance(content, dict):
+        raise Xgb2SqlError(f'{path} should be of the form {{"feature": ["label of code 0", ...]}}.')
+    return content
+
+
+def _labels(name: str, given: Any) -> tuple[Label, ...]:
+    in_order = hasattr(given, "__getitem__") and not isinstance(given, str | Mapping)
+    # numpy's scalars become Python's.
+    labels = [x.item() if hasattr(x, "item") else x for x in given] if in_order else []
+    if (kinds := set(map(type, labels))) == {int, float}:  # as R writes 1 and 1.5
+        labels, kinds = list(map(float, labels)), {float}
+    if kinds not in ({str}, {int}, {float}, {bool}) or any(x != x for x in labels):
+        raise Xgb2SqlError(
+            f"--categories: the labels of {name!r} must be a list: all of text, all of numbers or "
+            "all of booleans, and none missing."
+        )
+    if repeated := [label for label, times in Counter(labels).items() if times > 1]:
+        raise Xgb2SqlError(f"--categories: {name!r} repeats {listed(repeated)}. List each once.")
+    return tuple(labels)
+
+
+def _check_against_model(saved: Booster, index: int, labels: Sequence[Label]) -> None:
+    feature, remains = saved.model.features[index], saved.damaged_labels.get(index)
+    stored = feature.labels or remains
+    if stored and len(stored) != len(labels):
+        raise Xgb2SqlError(
+            f"--categories lists {len(labels)} labels for {feature.name!r}, and the model was "
+            f"trained with {len(stored)}. List them all, in the order of training."
+        )
+    if feature.labels and feature.labels != labels and set(feature.labels) == set(labels):
+        raise Xgb2SqlError(
+            f"--categories lists the labels of {feature.name!r} in another order than the model "
+            f"stores: {listed(feature.labels)}. Leave this feature out of the file."
+        )
+    if remains and remains not in (
+        _damaged(labels),
+        tuple(str(x).encode(errors="replace") for x in labels),
+    ):
+        note(
+            f"The labels given for {feature.name!r} do not match what is left of them in the "
+            "model. Unless you renamed them on purpose, check their order and spelling."
+        )
+
+
+def _damaged(labels: Sequence[Label]) -> tuple[bytes, ...]:
+    """What xgboost 3.1 to 3.3 store for these labels."""
+    text = "".join(map(str, labels)).encode(errors="replace")
+    offsets = accumulate((len(str(label)) for label in labels), initial=0)
+    return tuple(text[start:end] for start, end in pairwise(offsets))
+
+
+def _check_count(model: Model, index: int) -> None:
+    feature = model.features[index]
+    sets = [rule.codes for rule in model.rules.get(index, ()) if isinstance(rule, Among)]
+    highest = max(frozenset().union(*sets), default=0)
+    if feature.labels and highest >= len(feature.labels):
+        raise Xgb2SqlError(
+            f"{feature.name!r} has {len(feature.labels)} labels, and the model tests code "
+            f"{highest}. List every label of the training column in --categories."
+        )

@@ -1,0 +1,179 @@
+"""xgboost's own predictions, from the original file, when the installed release can be trusted."""
+
+import json
+import re
+import subprocess
+import sys
+import warnings
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import xgboost
+
+from xgb2sql.common.errors import Xgb2SqlError
+from xgb2sql.frontends.source import Predictions
+from xgb2sql.frontends.xgboost.binary import LAST_WRITER, is_binary
+from xgb2sql.frontends.xgboost.booster import Booster, Release, dotted
+from xgb2sql.frontends.xgboost.formats import is_ubjson
+from xgb2sql.ir import float32
+from xgb2sql.ir.columns import SPELLED_MISSING, Value
+from xgb2sql.ir.routing import Array
+from xgb2sql.ir.scorer import Scorer
+from xgb2sql.verification.values import encoded
+
+INSTALLED: Release = tuple(map(int, re.findall(r"\d+", xgboost.__version__)[:3]))
+OLDEST_SUPPORTED = (2, 1)
+OWN_PREDICTIONS = "verify against predictions of your own, with --data FILE --expected COLUMN"
+
+# Without pandas and scikit-learn, xgboost starts in a fraction of the time.
+TRIAL = """
+import sys
+sys.modules.update(pandas=None, sklearn=None)
+import numpy, xgboost
+booster = xgboost.Booster(model_file=bytearray(sys.stdin.buffer.read()))
+rows = xgboost.DMatrix(numpy.zeros((1, booster.num_features())))
+booster.predict(rows, validate_features=False)
+"""
+
+
+class BoosterOracle:
+    name = f"xgboost {dotted(INSTALLED)}"
+
+    def __init__(self, saved: Booster, scorer: Scorer) -> None:
+        if saved.data is None or saved.release is None:
+            raise Xgb2SqlError(f"xgboost cannot load a dump. Instead, {OWN_PREDICTIONS}.")
+        self._scorer, self._stored, self._release = scorer, saved.model, saved.release
+        for change in saved.changes:
+            if (saved.release < change.release) != (change.release > INSTALLED):
+                raise self._unfit(f"{change.subject} changed in {dotted(change.release)}")
+        if is_binary(saved.data) and INSTALLED[:2] > LAST_WRITER:
+            raise Xgb2SqlError(
+                f"This model is in the old binary format, which xgboost {dotted(INSTALLED)} cannot "
+                "load, so it cannot check the SQL. Install 'xgboost<3.1', or "
+                f"{OWN_PREDICTIONS}."
+            )
+        data = _as_xgboost_writes(saved.data)
+        # A file from another release can crash the process, so another process goes first.
+        if saved.release[:2] != INSTALLED[:2] and _fails_trial(data):
+            raise self._unfit("it fails to load the file")
+        try:
+            with warnings.catch_warnings(), xgboost.config_context(verbosity=0):
+                warnings.simplefilter("ignore")
+                self._booster = xgboost.Booster(model_file=bytearray(data))
+        except xgboost.core.XGBoostError as error:
+            raise Xgb2SqlError(
+                f"xgboost {dotted(INSTALLED)} cannot load this model: {_cause(error)}. "
+                "If the file was edited, save it again from xgboost."
+            ) from None
+
+    def predict(self, columns: Mapping[int, Sequence[Value]], rows: int) -> Predictions:
+        scorer, (matrix, settings) = self._scorer, self._inputs(columns, rows)
+        try:
+            if not self._stored.trees:  # a linear model takes only a DMatrix
+                data = xgboost.DMatrix(matrix, **settings)
+                results = [
+                    self._booster.predict(data, output_margin=margin, validate_features=False)
+                    for margin in (False, True)
+                ]
+            else:
+                settings["iteration_range"] = self._rounds
+                results = [
+                    self._booster.inplace_predict(
+                        matrix, predict_type=kind, validate_features=False, **settings
+                    )
+                    for kind in ("value", "margin")
+                ]
+        except xgboost.core.XGBoostError as error:
+            raise Xgb2SqlError(f"xgboost cannot score these rows: {_cause(error)}.") from None
+        values, margins = (np.array(result, np.float64).reshape(rows, -1) for result in results)
+        if scorer.offset is not None:
+            absent = np.isnan(np.array(columns[scorer.offset], float))
+            values[absent] = margins[absent] = np.nan
+        return transformed(Predictions(values, margins), self._scorer)
+
+    def contributions(
+        self, columns: Mapping[int, Sequence[Value]], rows: int, features: Array | None = None
+    ) -> Array:
+        """`features` are those that a pipeline made of the columns."""
+        matrix, settings = self._inputs(columns, rows, features)
+        finite = np.clip(matrix, -float32.LARGEST, float32.LARGEST)  # a DMatrix refuses infinity
+        finite[np.isinf(matrix) & (matrix == settings["missing"])] = np.nan
+        try:
+            found = self._booster.predict(
+                xgboost.DMatrix(finite, **settings),
+                pred_contribs=True,
+                iteration_range=self._rounds,
+                validate_features=False,
+            )
+        except xgboost.core.XGBoostError as error:
+            raise Xgb2SqlError(
+                f"{self.name} has no contributions to check these against: {_cause(error)}. "
+                "Install a later release, or leave out --contributions and --reasons."
+            ) from None
+        return np.array(found, np.float64).reshape(rows, self._scorer.model.outputs, -1)
+
+    def _inputs(
+        self, columns: Mapping[int, Sequence[Value]], rows: int, features: Array | None = None
+    ) -> tuple[Array, dict[str, Any]]:
+        scorer, model = self._scorer, self._scorer.model
+        matrix = np.full((rows, len(model.features)), np.nan) if features is None else features
+        for feature in model.used if features is None else ():
+            matrix[:, feature] = self._feature(feature, columns)
+        offset = None if scorer.offset is None else np.array(columns[scorer.offset], float)
+        return matrix, {
+            "missing": np.nan if model.missing is None else model.missing,
+            "base_margin": None if offset is None else np.nan_to_num(offset),
+        }
+
+    @property
+    def _rounds(self) -> tuple[int, int]:
+        """By the share of the trees, since xgboost miscounts the rounds of old forests."""
+        share = len(self._scorer.model.trees) * self._booster.num_boosted_rounds()
+        return 0, share // max(len(self._stored.trees), 1)
+
+    def _feature(self, feature: int, columns: Mapping[int, Sequence[Value]]) -> Array:
+        (index,) = self._scorer.columns_of(feature)
+        column, name = self._scorer.columns[index], self._scorer.model.features[feature].name
+        if column.name == name:
+            return encoded(column, columns[index], self._scorer.model.missing)
+        # A dummy is 1 where pandas would have given it this name.
+        spell: Any = {"number": float, "boolean": bool}.get(column.kind, str)
+        labels = (SPELLED_MISSING if x is None or x != x else [spell(x)] for x in columns[index])
+        return np.array([name in (f"{column.name}_{x}" for x in own) for own in labels])
+
+    def _unfit(self, reason: str) -> Xgb2SqlError:
+        release = dotted(self._release)
+        remedy = f"Install xgboost=={release}, or {OWN_PREDICTIONS}."
+        if self._release < OLDEST_SUPPORTED:
+            remedy = f"Predict some rows with xgboost {release}, then {OWN_PREDICTIONS}."
+        return Xgb2SqlError(
+            f"Checking this model needs xgboost {release}, which wrote it. The installed "
+            f"{dotted(INSTALLED)} cannot stand in: {reason}. "
+            f"This says nothing against the SQL. {remedy}"
+        )
+
+
+def transformed(predictions: Predictions, scorer: Scorer) -> Predictions:
+    """With --transform applied as its user would."""
+    if not (transform := scorer.settings.get("transform")):
+        return predictions
+    with np.errstate(over="ignore"):
+        return predictions._replace(values=getattr(np, str(transform))(predictions.values))
+
+
+def _as_xgboost_writes(data: bytes) -> bytes:
+    """Undo what an editor may have done to the text, since xgboost's parser takes none of it."""
+    if data.startswith(b'{"learner":{"') or is_ubjson(data) or is_binary(data):
+        return data
+    document = json.loads(data)
+    return json.dumps(document, ensure_ascii=False, separators=(",", ":")).encode(errors="replace")
+
+
+def _fails_trial(data: bytes) -> bool:
+    command = [sys.executable, "-P", "-c", TRIAL]
+    return subprocess.run(command, input=data, capture_output=True).returncode != 0
+
+
+def _cause(error: Exception) -> str:
+    return re.sub(r"^\[[\d:]+\] \S+ ", "", str(error).split("\n")[0])[:200].rstrip(". ")

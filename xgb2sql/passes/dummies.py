@@ -1,0 +1,119 @@
+"""Take the features that pd.get_dummies made, such as home_rent, from their raw columns."""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Container, Sequence
+from itertools import groupby
+
+from xgb2sql.common.errors import Xgb2SqlError, note
+from xgb2sql.common.text import listed, suggest
+from xgb2sql.ir.columns import SPELLED_MISSING, Column
+from xgb2sql.ir.formulas import Formula, Input, Lookup, Preparation, Steps
+from xgb2sql.ir.model import Below, Model
+
+NUMBER = re.compile(r"-?\d+\.\d+")  # whole numbers are matched as text, which suits either type
+
+
+def from_dummies(
+    model: Model, names: Sequence[str], own: Container[int]
+) -> tuple[tuple[Column, ...], Preparation]:
+    """The features in `own` come from columns of their own, whatever their names."""
+    owners = [None if i in own else _owner(model, i, names) for i in range(len(model.features))]
+    if lacking := [name for name in names if name not in owners]:
+        stems = {f.name.rpartition("_")[0] for f in model.features} - {""}
+        hint = suggest(lacking[0], sorted(stems)) if stems else "Leave it out."
+        raise Xgb2SqlError(f"--dummies: no feature's name starts with {lacking[0] + '_'!r}. {hint}")
+    if both := [f.name for f in model.features if f.name in names]:
+        raise Xgb2SqlError(
+            f"--dummies: {listed(both)} is a feature itself. Make its dummies with --column."
+        )
+
+    runs = Counter(owner for owner, _ in groupby(owners))
+    for name in (name for name in names if runs[name] > 1):
+        note(
+            f"get_dummies puts a column's features side by side, and those of {name!r} are not. If "
+            f"one, such as {model.features[owners.index(name)].name!r}, is a column of its own, "
+            "name it in --column."
+        )
+
+    pairs = list(zip(model.features, owners, strict=True))
+    labels: dict[str, list[str]] = {name: [] for name in names}
+    for feature, owner in pairs:
+        if owner:
+            labels[owner].append(feature.name[len(owner) + 1 :])
+    columns = {
+        owner or f.name: _column(owner, labels[owner])
+        if owner
+        else Column(f.name, f.kind, f.labels)
+        for f, owner in pairs
+    }
+    inputs = {name: Input(index) for index, name in enumerate(columns)}
+    features = [
+        _dummy(inputs[owner], columns[owner], f.name[len(owner) + 1 :], model.missing)
+        if owner
+        else inputs[f.name]
+        for f, owner in pairs
+    ]
+    return tuple(columns.values()), Preparation(tuple(features))
+
+
+def likely_dummies(model: Model) -> list[str]:
+    """The stems that two or more features share which the trees treat as 0 or 1."""
+    stems = [
+        [name[:end] for end in range(1, len(name)) if name[end] == "_"]
+        for index, feature in enumerate(model.features)
+        if _may_be_a_dummy(model, index) and (name := feature.name)
+    ]
+    shared = Counter(stem for own in stems for stem in own)
+    tested = {f.name.partition("_")[0] for f in model.used.values()}
+    chosen = (max(own, key=lambda stem: (shared[stem], len(stem))) for own in stems if own)
+    return [
+        stem
+        for stem in dict.fromkeys(chosen)
+        if shared[stem] > 1 and stem not in ("is", "has") and stem.partition("_")[0] in tested
+    ]
+
+
+def _owner(model: Model, index: int, names: Sequence[str]) -> str | None:
+    name = model.features[index].name
+    owner = max((stem for stem in names if name.startswith(f"{stem}_")), key=len, default=None)
+    if owner and not _may_be_a_dummy(model, index):
+        note(
+            f"{name!r} is not one of the dummies of {owner!r}: it takes other values than 0 and 1."
+        )
+        return None
+    return owner
+
+
+def _may_be_a_dummy(model: Model, index: int) -> bool:
+    """A split between 0 and 1 lies at 0.5 or 1. One that only tests for missing lies outside."""
+    return model.features[index].kind != "category" and all(
+        isinstance(rule, Below)
+        and (rule.threshold in (0, 0.5, 1, -math.inf) or _just_outside(rule.threshold))
+        for rule in model.rules.get(index, ())
+    )
+
+
+def _just_outside(threshold: float) -> bool:
+    return -1e-4 < threshold < 0 or 2 < threshold < 2.001
+
+
+def _column(name: str, labels: list[str]) -> Column:
+    present = [label for label in labels if label not in SPELLED_MISSING]
+    if present and set(present) <= {"True", "False"}:
+        return Column(name, "boolean")
+    if present and all(NUMBER.fullmatch(x) and repr(float(x)) == x for x in present):
+        return Column(name)
+    return Column(name, "category", tuple(present or labels), may_lack_first=True)
+
+
+def _dummy(source: Input, column: Column, label: str, missing: float | None) -> Formula:
+    no, yes = (None if value == missing else value for value in (0.0, 1.0))
+    if column.labels:
+        values = tuple(yes if own == label else no for own in column.labels)
+        return Lookup(source, values, no, yes if label in SPELLED_MISSING else no)
+    if label in SPELLED_MISSING:
+        return Steps(source, (), (no,), yes)
+    point = float(label == "True" if column.kind == "boolean" else label)
+    return Steps(source, (point, math.nextafter(point, math.inf)), (no, yes, no), no)

@@ -1,0 +1,62 @@
+"""Keep the first rounds of boosting."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from xgb2sql.ir.model import Among, Model, Node, Split, Tree, Weight
+
+
+def first_rounds(model: Model, count: int) -> Model:
+    if count >= model.rounds:
+        return model
+    return replace(model, trees=tuple(tree for tree in model.trees if tree.round < count))
+
+
+def up_to_best(model: Model, best_iteration: int | None) -> Model:
+    """As the scikit-learn wrapper predicts."""
+    return model if best_iteration is None else first_rounds(model, max(best_iteration, 0) + 1)
+
+
+def with_missing(model: Model, missing: float | None) -> Model:
+    """xgboost matches the value against category codes too, which makes that label missing."""
+    if missing != model.missing:
+        model = replace(model, missing=missing)
+    if missing is None or not missing.is_integer() or missing < 0:
+        return model
+    code = int(missing)
+    affected = {i for i, feature in model.used.items() if code < len(feature.labels or ())}
+
+    def rerouted(node: Node) -> Node:
+        if not isinstance(node, Split):
+            return node
+        rule = node.rule
+        if isinstance(rule, Among) and rule.feature in affected:
+            codes = rule.codes - {code} if rule.missing_left else rule.codes | {code}
+            rule = rule._replace(codes=codes)
+        return Split(rule, rerouted(node.left), rerouted(node.right), node.covers)
+
+    return replace(model, trees=tuple(t._replace(root=rerouted(t.root)) for t in model.trees))
+
+
+def side_by_side(models: Sequence[Model]) -> Model:
+    """Each keeps its own features and outputs, which follow those of the one before."""
+    whole, *others = models
+    for model in others:
+        features, outputs = len(whole.features), whole.outputs
+        trees = (Tree(_moved(t.root, features), t.output + outputs, t.round) for t in model.trees)
+        weights = (Weight(w.feature + features, w.output + outputs, w.value) for w in model.weights)
+        whole = replace(
+            whole,
+            features=whole.features + model.features,
+            intercepts=whole.intercepts + model.intercepts,
+            trees=(*whole.trees, *trees),
+            weights=(*whole.weights, *weights),
+        )
+    return whole
+
+
+def _moved(node: Node, by: int) -> Node:
+    if not isinstance(node, Split):
+        return node
+    rule = node.rule._replace(feature=node.rule.feature + by)
+    return Split(rule, _moved(node.left, by), _moved(node.right, by), node.covers)

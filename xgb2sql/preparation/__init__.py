@@ -1,0 +1,1 @@
+"""From the code in front of a model to formulas for its features."""

@@ -1,0 +1,99 @@
+"""Work out each raw column's type, from the fitted steps and from any rows of the user's."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from xgb2sql.common.errors import Xgb2SqlError
+from xgb2sql.common.text import listed
+from xgb2sql.ir.columns import EXACT_IN_A_DOUBLE, Column
+from xgb2sql.preparation.features import Member
+from xgb2sql.preparation.graph import Graph
+from xgb2sql.preparation.schema import Raw, dtype_of
+
+
+@dataclass
+class Evidence:
+    """What shows a raw column's type."""
+
+    shown: Any = None  # its series, in the user's rows
+    labels: list[Any] = field(default_factory=list)  # those that encoders know
+    fillers: list[Any] = field(default_factory=list)  # imputers', whose texts may fill numbers too
+    reaches_xgboost: bool = False  # unchanged
+
+
+def raw_columns(
+    graph: Graph, members: Sequence[Member], names: list[str], shown: list[Any]
+) -> Iterator[Raw]:
+    """A column's labels are known to the steps that it reaches unchanged, or to xgboost."""
+    found = {s.source: Evidence(own) for s, own in zip(graph.raw.signals, shown, strict=True)}
+    for step, before, _ in graph.uses:
+        for position, labels in step.labels.items():
+            if (signal := before.signals[position]).is_raw:
+                evidence = found[signal.source]
+                (evidence.labels if step.on_training_values else evidence.fillers).extend(labels)
+                if getattr(labels, "dtype", None) == np.object_ and pd.isna(labels).all():
+                    evidence.fillers.append("")  # a text column that was always missing
+    native = {
+        signal.source: member.model.features[signal.position]
+        for member in members
+        for signal in member.node.signals
+        if signal.is_raw
+    }
+    for (source, evidence), name in zip(found.items(), names, strict=True):
+        feature, own = native.get(source), evidence.shown
+        evidence.reaches_xgboost = feature is not None
+        if feature and feature.kind == "boolean" and own is None:
+            evidence.shown = pd.Series([False])
+        if feature and feature.kind == "category" and graph.names:
+            is_categorical = own is not None and own.dtype == "category"
+            if labels := feature.labels or (own.cat.categories.tolist() if is_categorical else ()):
+                yield Raw(Column(name, "category", tuple(labels)), "category")
+                continue
+            if own is None or not pd.api.types.is_numeric_dtype(own):
+                raise Xgb2SqlError(
+                    f"The model does not store the labels of {name!r}. Pass some rows as --data, "
+                    "in a pandas frame with the categories of training."
+                )
+        yield _raw_column(name, evidence)
+
+
+def _raw_column(name: str, evidence: Evidence) -> Raw:
+    shown, seen = evidence.shown, [*evidence.labels, *evidence.fillers]
+    markers = {x is None for x in evidence.labels if pd.isna(x)}
+    if len(markers) > 1:
+        raise Xgb2SqlError(
+            f"In {name!r} the pipeline takes None and NaN for two labels, and a table has only "
+            "NULL. Make them one, with frame.fillna(np.nan), and fit again."
+        )
+    null = None if any(x is None for x in seen) else math.nan
+    labels = [
+        x.item() if isinstance(x, np.generic) else x for x in evidence.labels if not pd.isna(x)
+    ]
+    fillers = {str(x) for x in evidence.fillers if isinstance(x, str)}
+    texts = {x for x in labels if isinstance(x, str)} - fillers
+    others = [x for x in labels if not isinstance(x, str)]
+    if odd := [x for x in others if texts or not isinstance(x, Real)]:
+        raise Xgb2SqlError(
+            f"The labels of {name!r} are not all text or all numbers: there is {listed(odd[:1])}. "
+            "Make them text, in the table and for training."
+        )
+    holds = None if shown is None else pd.api.types.infer_dtype(np.asarray(shown))
+    has_numbers = others or evidence.reaches_xgboost or holds not in (None, "string", "empty")
+    if texts or (fillers and not has_numbers):
+        return Raw(Column(name, "category", tuple(sorted(texts | fillers))), "object", null)
+    if any(isinstance(x, Integral) and abs(int(x)) >= EXACT_IN_A_DOUBLE for x in others):
+        return Raw(Column(name, "category", tuple(sorted(set(map(int, others))))), "object", null)
+
+    dtype = "float64" if shown is None else dtype_of(shown)
+    is_boolean = shown is not None and pd.api.types.infer_dtype(shown) == "boolean"
+    if others and all(isinstance(x, bool) for x in others) and not is_boolean:
+        is_boolean, dtype = True, "object"
+    if null is None or (is_boolean and shown is not None and shown.dtype == object):
+        dtype = "object"
+    return Raw(Column(name, "boolean" if is_boolean else "number"), dtype, null)

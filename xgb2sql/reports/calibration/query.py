@@ -1,0 +1,146 @@
+"""The SQL of a calibration table. The same text runs in DuckDB and in the warehouse."""
+
+import math
+
+from xgb2sql.common.errors import Xgb2SqlError
+from xgb2sql.ir.outputs import Role, named
+from xgb2sql.ir.scorer import Scorer
+from xgb2sql.sql.job import Job
+from xgb2sql.sql.parts import Part
+from xgb2sql.sql.query.scoring import SOURCE, Scoring, scoring
+from xgb2sql.sql.query.source import Source, column_values
+from xgb2sql.sql.syntax.constants import constant_rows
+from xgb2sql.sql.syntax.dialect import Dialect
+from xgb2sql.sql.syntax.names import column
+from xgb2sql.sql.syntax.query import Query, select
+from xgb2sql.sql.syntax.sums import inline_total
+
+
+def require_probabilities(scorer: Scorer) -> None:
+    objective = scorer.model.objective
+    if not scorer.gives_probabilities:
+        raise Xgb2SqlError(
+            f"Calibration compares probabilities, and {objective.name} gives none. It takes "
+            "binary:logistic, reg:logistic, multi:softprob and multi:softmax."
+        )
+    if scorer.scores > 1 and not scorer.multiclass:
+        raise Xgb2SqlError(
+            "Calibration takes one label column, and this model predicts several labels. "
+            "Train one model for each label to check it."
+        )
+
+
+def label_text(label: str, dialect: Dialect) -> str:
+    return dialect.cast(column(label, dialect, "Check --label."), "TEXT")
+
+
+def class_position(job: Job, label: str, otherwise: str, dialect: Dialect) -> str:
+    """SQL for the position of a row's class, which is NULL for a row without a label."""
+    text = f"LOWER(TRIM({label_text(label, dialect)}))"
+    classes, branches = job.scorer.classes or (0, 1), []
+    for position, name in enumerate(classes):
+        if isinstance(name, str):
+            spellings = [f"LOWER({dialect.label(name.strip())})"]
+        else:
+            truth = [str(bool(name)).lower()] if set(classes) == {0, 1} else []
+            spellings = [f"'{text}'" for text in (name, f"{name}.0", f"{name}.00", *truth)]
+            if dialect.casts_to_exponents:
+                spellings.append(f"LOWER({dialect.cast(dialect.number(float(name)), 'TEXT')})")
+        branches.append(f"WHEN {text} IN ({', '.join(spellings)}) THEN {position}")
+    branches.append(f"WHEN COALESCE({text}, '') NOT IN ('', 'nan') THEN {otherwise}")
+    return "\n    ".join(["CASE", *branches]) + "\n  END"
+
+
+def labelled_scoring(job: Job, part: Part) -> Scoring:
+    return scoring(job, part, Source("xgb_labelled", column_values(job), ("xgb_truth",)))
+
+
+def refusal(label: str, dialect: Dialect) -> str:
+    """SQL that fails, and shows the label."""
+    return dialect.fail.format(dialect.concat("'unknown label: '", label_text(label, dialect)))
+
+
+def outcomes_query(scored: Scoring, relation: str, label: str, unknown: str = "NULL") -> Query:
+    """For each labelled row, and each class of several: the probabilities, and what happened."""
+    job = scored.job
+    dialect, one = job.dialect, job.dialect.number(1.0)
+
+    scores = [dialect.identifier(name) for name in named(job.outputs, Role.SCORE)]
+    odds = [
+        f"{p} * {dialect.number(math.exp(-s))}"
+        for p, s in zip(scores, job.scorer.shifts or (), strict=False)
+    ]
+    if job.scorer.scores == 1:
+        position, predicted, classes = "1", scores[0], ""
+        unadjusted = f"{odds[0]} / ({odds[0]} + ({one} - {predicted}))" if odds else predicted
+    else:
+        each = constant_rows([[str(i)] for i in range(len(scores))], ["xgb_class"], dialect)
+        position, predicted, classes = "xgb_class", _by_class(scores), f"\nCROSS JOIN ({each}) AS c"
+        unadjusted = f"{_by_class(odds)} / ({inline_total(odds)})" if odds else predicted
+    truth = class_position(job, label, unknown, dialect)
+    columns = [
+        f"{position} AS class_position",
+        f"{predicted} AS predicted",
+        f"{unadjusted} AS unadjusted",
+        f"CASE WHEN xgb_truth = {position} THEN 1 ELSE 0 END AS happened",
+    ]
+    known = "WHERE xgb_truth IS NOT NULL" + f" AND {scores[0]} IS NOT NULL" * job.scorer.may_reject
+    return (
+        # Without the alias, BigQuery would take a label of the table's name for the table.
+        select(["*", f"{truth} AS xgb_truth"], f"{relation} AS {SOURCE}")
+        .then("xgb_labelled", scored.query.nested())
+        .then("xgb_scored", select(columns, f"xgb_scored{classes}", known))
+    )
+
+
+def bins_query(job: Job, outcomes: Query, bins: int) -> Query:
+    """Rows of equal score stay together, in the bin where the middle one of them falls."""
+    dialect = job.dialect
+
+    def double(sql: str) -> str:
+        return dialect.cast(sql, "DOUBLE")
+
+    count, size = dialect.identifier("count"), double("SUM(row_count)")
+    columns = [
+        "ROW_NUMBER() OVER (PARTITION BY class_position ORDER BY slot) AS bin",
+        f"{dialect.cast('SUM(row_count)', 'BIGINT')} AS {count}",
+        f"SUM(score * row_count) / {size} AS predicted",
+        f"{double('SUM(positives)')} / {size} AS actual",
+    ]
+    if job.scorer.shifts:
+        columns.append(f"SUM(unadjusted_sum) / {size} AS predicted_unadjusted")
+    of_class = "OVER (PARTITION BY class_position)"
+    all_positives = double(f"SUM(NULLIF(SUM(positives), 0)) {of_class}")  # NULL if there are none
+    from_top = "OVER (PARTITION BY class_position ORDER BY slot DESC ROWS UNBOUNDED PRECEDING)"
+    columns += [
+        "MIN(score) AS min_score",
+        "MAX(score) AS max_score",
+        f"SUM(positives) / {size} * SUM(SUM(row_count)) {of_class}\n    / {all_positives} AS lift",
+        f"SUM(SUM(positives)) {from_top}\n    / {all_positives} AS cumulative_share",
+    ]
+    if job.scorer.scores > 1:
+        labels = _by_class([dialect.label(label) for label in job.scorer.classes], "class_position")
+        columns.insert(0, f"{labels} AS class")
+    so_far = (
+        "SUM(row_count) OVER (PARTITION BY class_position ORDER BY score ROWS UNBOUNDED PRECEDING)"
+    )
+    in_all = f"SUM(row_count) {of_class}"
+    by_score = "class_position, predicted AS score, COUNT(*) AS row_count"
+    sums = "SUM(happened) AS positives, SUM(unadjusted) AS unadjusted_sum"
+    middle = double(f"(2 * {so_far} - row_count) * {bins}")
+    slot = f"FLOOR({middle}\n      / {double(f'2 * {in_all}')}) AS slot"
+    by_slot = "GROUP BY class_position, slot", "ORDER BY class_position, slot"
+    return (
+        outcomes.then(
+            "xgb_outcomes",
+            select([by_score, sums], "xgb_outcomes", "GROUP BY class_position, predicted"),
+        )
+        .then("xgb_by_score", select(["*", slot], "xgb_by_score"))
+        .then("xgb_slotted", select(columns, "xgb_slotted", *by_slot))
+    )
+
+
+def _by_class(choices: list[str], position: str = "xgb_class") -> str:
+    return (
+        f"CASE {position} {' '.join(f'WHEN {i} THEN {sql}' for i, sql in enumerate(choices))} END"
+    )

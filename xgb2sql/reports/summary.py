@@ -1,0 +1,221 @@
+"""What a model is, what it needs, and where it fits."""
+
+import json
+import shlex
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass, replace
+
+from xgb2sql.build.risks import input_risks
+from xgb2sql.build.scorer import Compiled
+from xgb2sql.common.errors import Xgb2SqlError, worded
+from xgb2sql.common.text import counted, listed, table
+from xgb2sql.frontends.xgboost.booster import Booster, dotted
+from xgb2sql.frontends.xgboost.labels import unlabelled
+from xgb2sql.ir.model import Label, count_splits, depth
+from xgb2sql.ir.scorer import Scorer
+from xgb2sql.options import SqlOptions
+from xgb2sql.passes.dummies import likely_dummies
+from xgb2sql.sql.job import Job
+from xgb2sql.sql.parts import Part, part_of
+from xgb2sql.sql.publish.header import shown
+from xgb2sql.sql.publish.statements import statement
+from xgb2sql.sql.syntax.dialect import NAMES, load_dialect
+from xgb2sql.sql.syntax.names import slug
+
+COUNTS = ("count:poisson", "reg:tweedie")
+# Programs may pick a size by its position, so later dialects come after the first six.
+FIRST_DIALECTS = "bigquery", "databricks", "duckdb", "postgres", "snowflake", "spark"
+VIEW_OVERHEAD = 200  # bytes for CREATE VIEW and a long name
+
+
+@dataclass(frozen=True)
+class Column:
+    """A column that the table needs."""
+
+    name: str
+    type: str
+    labels: Sequence[Label] | None
+
+
+@dataclass(frozen=True)
+class Size:
+    """How large the SQL is in one dialect."""
+
+    dialect: str
+    bytes: int | None  # None if the dialect refuses the model, and then `refusal` says why
+    compact_bytes: int | None
+    fits_query: bool
+    fits_view: bool
+    refusal: str | None = None
+
+
+@dataclass(frozen=True)
+class Summary:
+    """What `inspect` found."""
+
+    fingerprint: str
+    xgboost_version: str | None
+    objective: str
+    trees: int
+    rounds: int
+    rounds_in_file: int
+    splits: int
+    depth: int
+    best_iteration: int | None
+    class_weight: float
+    outputs: Sequence[str]
+    columns: Sequence[Column]
+    unused_features: Sequence[str]
+    needs: Sequence[str]
+    advice: Sequence[str]
+    sizes: Sequence[Size]
+
+    def to_json(self) -> str:
+        return json.dumps(asdict(self), indent=2)
+
+    def __str__(self) -> str:
+        best = f"{self.best_iteration} (from 0; the file has {self.rounds_in_file:,} rounds)"
+        facts = {
+            "model": self.fingerprint,
+            "written by": f"xgboost {self.xgboost_version or '(a dump does not say which)'}",
+            "objective": self.objective,
+            "trees": f"{self.trees:,} in {counted(self.rounds, 'round')}",
+            "splits": f"{self.splits:,}",
+            "depth": self.depth,
+            "best iteration": "none" if self.best_iteration is None else best,
+            "class weight": "none" if self.class_weight == 1 else f"{self.class_weight:g}",
+            "outputs": ", ".join(self.outputs),
+        }
+        columns = [(shown(c.name), c.type, listed(c.labels or (), most=8)) for c in self.columns]
+        sizes = [
+            ("dialect", "bytes", "compact", "as a query", "as a view"),
+            *sorted(map(_size_row, self.sizes)),
+        ]
+        sections = {
+            "Columns that the table needs": table(columns),
+            "Unused features": [listed(self.unused_features, most=20)]
+            if self.unused_features
+            else [],
+            "Options that this model needs": self.needs or ["none"],
+            "Worth knowing": self.advice,
+            "Size": table(sizes, left=1)
+            + [f"{s.dialect}: {s.refusal}" for s in self.sizes if s.refusal],
+        }
+        lines = table([(name, str(fact)) for name, fact in facts.items()])
+        for title, body in sections.items():
+            if body:
+                lines += ["", title, *(f"  {line}" for line in body)]
+        return "\n".join(lines)
+
+
+def summarize(compiled: Compiled, options: SqlOptions) -> Summary:
+    scorer, booster = compiled.draft, compiled.origin.booster
+    job, model = Job(scorer, options), scorer.model
+    whole = part_of(job, range(len(model.trees)))
+    settled = compiled.settled.category_codes or compiled.origin.pipeline
+    lacking = {} if settled else unlabelled(model)
+    return Summary(
+        fingerprint=job.fingerprint,
+        xgboost_version=dotted(booster.release) if booster.release else None,
+        objective=model.objective.name,
+        trees=len(model.trees),
+        rounds=model.rounds,
+        rounds_in_file=booster.model.rounds,
+        splits=sum(count_splits(tree.root) for tree in model.trees),
+        depth=max((depth(tree.root) for tree in model.trees), default=0),
+        best_iteration=booster.best_iteration,
+        class_weight=booster.class_weight,
+        outputs=tuple(output.name for output in job.outputs),
+        columns=tuple(
+            Column(c.name, "category" if c.name in lacking.values() else c.description, c.labels)
+            for index, c in scorer.used.items()
+            if index != scorer.offset
+        ),
+        unused_features=tuple(c.name for i, c in enumerate(scorer.columns) if i not in scorer.used),
+        needs=tuple(map(worded, _needs(compiled, lacking))),
+        advice=tuple(map(worded, _advice(compiled, options))),
+        sizes=tuple(_size(job, whole, name) for name in dict.fromkeys([*FIRST_DIALECTS, *NAMES])),
+    )
+
+
+def _needs(compiled: Compiled, lacking: dict[int, str]) -> Iterator[str]:
+    booster, model = compiled.origin.booster, compiled.draft.model
+    if not booster.has_names and model.used and not compiled.origin.pipeline:
+        count = len(model.features)
+        yield f"--feature-names, with {count:,} names, unless the columns are f0, f1, ..."
+    if lacking:
+        state = "damaged" if lacking.keys() & booster.damaged_labels.keys() else "not stored"
+        names = listed(lacking.values())
+        yield f"--categories or --category-codes: the labels of {names} are {state}"
+
+
+def _advice(compiled: Compiled, options: SqlOptions) -> Iterator[str]:
+    from xgb2sql.passes.merge import merge_trees
+
+    scorer, booster = compiled.draft, compiled.origin.booster
+    model = scorer.model
+    yield from scorer.remarks
+    yield from input_risks(scorer, compiled.origin)
+    if model.objective.log_odds and booster.class_weight != 1 and not scorer.shifts:
+        yield "--undo-class-weight corrects the probabilities for scale_pos_weight"
+    if not compiled.origin.pipeline:
+        yield from _what_training_may_have_done(scorer, booster)
+    if (
+        not options.merge_trees
+        and 2 * len(merged := merge_trees(model).trees) <= len(model.trees) > 0
+    ):
+        splits = sum(count_splits(tree.root) for tree in merged)
+        yield (
+            f"--merge-trees would pay: it leaves {counted(len(merged), 'tree')} "
+            f"and {counted(splits, 'split')}"
+        )
+
+
+def _what_training_may_have_done(scorer: Scorer, booster: Booster) -> Iterator[str]:
+    model = scorer.model
+    if model.rounds < booster.model.rounds:
+        yield (
+            "--iterations all matches Booster.predict, which does not stop early, and is needed "
+            "if training went on after the best iteration was recorded"
+        )
+    if "missing" not in scorer.settings:
+        yield "--missing is needed if training used a stand-in such as -999, or a sparse matrix (0)"
+    if not scorer.preparation and (stems := likely_dummies(model)):
+        names = shlex.quote(",".join(stems))
+        yield f"--dummies {names} reads the raw columns, if pd.get_dummies made these features"
+    if model.objective.name in COUNTS and scorer.offset is None:
+        yield "--offset 'LN(exposure)' is needed if training used a base_margin"
+
+
+def _size(job: Job, whole: Part, name: str) -> Size:
+    dialect, scorer = load_dialect(name), job.scorer
+    # A name that the engine does not allow takes a --column, which barely changes the size.
+    renamed = {i: slug(c.name) + "_" for i, c in scorer.used.items() if dialect.objection(c.name)}
+    options = replace(job.options, dialect=name)
+    job = Job(replace(scorer, expressions=renamed | dict(scorer.expressions)), options)
+    try:
+        usual = compact = statement(job, whole).size
+        if dialect.compacts and not dialect.walks_arrays:
+            compact = statement(job, replace(whole, compact=True)).size
+    except Xgb2SqlError as error:
+        return Size(name, None, None, False, False, worded(str(error)))
+    smallest = min(usual, compact)
+    query, view = (
+        options.max_bytes or limit for limit in (dialect.max_query_bytes, dialect.max_view_bytes)
+    )
+    return Size(
+        name,
+        usual,
+        compact,
+        not query or smallest <= query,
+        not view or smallest + VIEW_OVERHEAD <= view,
+    )
+
+
+def _size_row(size: Size) -> tuple[str, ...]:
+    counts = ("-" if count is None else f"{count:,}" for count in (size.bytes, size.compact_bytes))
+    return (
+        size.dialect,
+        *counts,
+        *("fits" if fit else "no" for fit in (size.fits_query, size.fits_view)),
+    )

@@ -1,0 +1,1 @@
+"""The statements around the scoring query, and the files that hold them."""

@@ -1,0 +1,35 @@
+"""Queries that score a table only to sum it up, as calibration and drift do."""
+
+from collections.abc import Callable
+
+from xgb2sql.common.errors import note
+from xgb2sql.options import SqlOptions
+from xgb2sql.sql.job import Job
+from xgb2sql.sql.parts import Part
+from xgb2sql.sql.publish.header import header
+from xgb2sql.sql.publish.layout import Written, advise_on_size, lay_out
+from xgb2sql.sql.query.scoring import Scoring
+from xgb2sql.sql.syntax.query import Query
+
+WHERE_IT_RUNS = ("dialect", "table", "quote", "merge_trees", "max_bytes")
+
+
+def scores_only(job: Job) -> Job:
+    """Without the further columns, which would only cost time."""
+    return Job(job.scorer, SqlOptions(**{key: getattr(job.options, key) for key in WHERE_IT_RUNS}))
+
+
+def summary_sql(job: Job, query: Callable[[Part], tuple[Scoring, Query]], remark: str) -> str:
+    """`query` gives the scoring of a part, and the whole query around it."""
+    advice = job.dialect.jit_advice
+
+    def write(part: Part) -> Written:
+        scores, whole = query(part)
+        return Written(scores, f"{header(job, part, remark, *advice)}{whole}\n")
+
+    remedy = "Export a sample and use --data, or try --merge-trees."
+    (written,) = lay_out(job, write, may_split=False, remedy=remedy)
+    advise_on_size(job, [written])
+    for line in advice:
+        note(line)
+    return written.sql

@@ -1,0 +1,1 @@
+"""The scoring query, from the input columns to the output columns."""

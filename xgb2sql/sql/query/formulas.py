@@ -1,0 +1,167 @@
+"""Formulas as SQL, with only functions that every engine spells alike."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import groupby, pairwise
+
+from xgb2sql.ir.columns import Column
+from xgb2sql.ir.formulas import Call, Formula, Formulas, Input, Lookup, Ramp, Shared, Steps, parts
+from xgb2sql.sql.syntax.dialect import Dialect
+from xgb2sql.sql.syntax.stage import Stages, unchanged
+from xgb2sql.sql.syntax.sums import TERMS_PER_GROUP, inline_total
+
+EXP_LIMIT = 700.0  # Postgres raises an error when EXP, or a quotient of it, overflows or underflows
+
+# Engines raise errors where numpy gives NaN, and some skip a NULL in GREATEST and LEAST.
+TEMPLATES = {
+    "subtract": "{0} - {1}",
+    "multiply": "{0} * {1}",
+    "divide": "{0} / {1}",
+    "exp": "CASE WHEN {0} IS NOT NULL THEN EXP({clamped}) END",
+    "ln": "CASE WHEN {0} > 0 THEN LN({0}) END",
+    "sqrt": "CASE WHEN {0} >= 0 THEN SQRT({0}) END",
+    "coalesce": "COALESCE({0}, {1})",
+    "clip": "CASE WHEN {0} < {1} THEN {1} WHEN {0} > {2} THEN {2} ELSE {0} END",
+    "without": "CASE WHEN {0} NOT BETWEEN {1} AND {2} THEN {0} END",
+}
+OPERATORS = ("sum", "subtract", "multiply", "divide")
+
+
+class FormulaWriter:
+    def __init__(self, inputs: Mapping[int, str], stages: Stages, columns: Sequence[Column] = ()):
+        self._inputs, self._stages, self._columns = inputs, stages, columns
+        self._number = stages.dialect.number
+        self._shared: dict[int, str] = {}
+
+    def share(self, formulas: Formulas, wanted: Iterable[Formula], passed: Iterable[str]) -> None:
+        """Add the stages that work out the shared values that the wanted formulas need."""
+        levels: dict[int, int] = {}
+
+        def level(formula: Formula) -> int:
+            if not isinstance(formula, Shared):
+                return max(map(level, parts(formula)), default=0)
+            if formula.index not in levels:
+                levels[formula.index] = 1 + level(formulas.shared[formula.index])
+            return levels[formula.index]
+
+        wanted, passed = list(wanted), list(passed)
+        last = max(map(level, wanted), default=0)
+        # A value is passed on only as far as the last stage that uses it.
+        users = [(formulas.shared[i], own) for i, own in levels.items()]
+        users += [(formula, last + 1) for formula in wanted]
+        users.sort(key=lambda user: user[1])
+        needed_until = {index: own for formula, own in users for index in _mentioned(formula)}
+        for number in range(1, last + 1):
+            earlier = [name for i, name in self._shared.items() if needed_until[i] > number]
+            indices = sorted(index for index, own in levels.items() if own == number)
+            self._shared |= {i: self._stages.names.new("value", f"_{i + 1}") for i in indices}
+            added = {self._shared[i]: self.sql(formulas.shared[i]) for i in indices}
+            self._stages.add(f"step_{number}", unchanged([*passed, *earlier]) | added, fenced=True)
+
+    def sql(self, formula: Formula) -> str:
+        match formula:
+            case Input():
+                return self._inputs[formula.index]
+            case Shared():
+                return self._shared[formula.index]
+            case Call():
+                return self._call(formula)
+            case Steps() | Lookup():
+                return self._choice(formula)
+            case Ramp():
+                return self._ramp(formula)
+        return self._number(formula)
+
+    def is_present(self, formula: Steps | Lookup) -> str:
+        return self._gives(formula, set(_outcomes(formula)) - {None})
+
+    def all_of(self, conditions: list[str]) -> str:
+        """In groups, since a long chain of ANDs is deep for a parser."""
+        while True:
+            conditions = [f"({condition})" for condition in conditions]
+            groups = range(0, len(conditions), TERMS_PER_GROUP)
+            conditions = ["\n      AND ".join(conditions[i : i + TERMS_PER_GROUP]) for i in groups]
+            if len(conditions) == 1:
+                return conditions[0]
+
+    def _call(self, formula: Call) -> str:
+        arguments = [
+            f"({self.sql(a)})" if isinstance(a, Call) and a.function in OPERATORS else self.sql(a)
+            for a in formula.arguments
+        ]
+        if formula.function == "sum":
+            return inline_total(arguments)
+        if formula.function == "greatest":
+            return self._stages.dialect.greatest(*arguments)
+        safe = clamped(arguments[0], self._stages.dialect)
+        return TEMPLATES[formula.function].format(*arguments, clamped=safe)
+
+    def _choice(self, formula: Steps | Lookup) -> str:
+        outcomes = _outcomes(formula)
+        usual = outcomes[-2] if isinstance(formula, Lookup) else max(outcomes, key=outcomes.count)
+        null = self._stages.dialect.cast("NULL", "DOUBLE")
+        literals = {v: null if v is None else self._number(v) for v in outcomes}
+        branches = [
+            f"WHEN {self._gives(formula, {v})} THEN {literals[v]}" for v in literals if v != usual
+        ]
+        return (
+            f"CASE {' '.join(branches)} ELSE {literals[usual]} END" if branches else literals[usual]
+        )
+
+    def _gives(self, formula: Steps | Lookup, values: set[float | None]) -> str:
+        """A condition that is true where the formula has one of these values."""
+        x = self.sql(formula.source)
+        chosen = [value in values for value in formula.values]
+        if isinstance(formula, Steps):
+            tests = self._ranges(x, formula.cuts, chosen)
+        else:
+            others = formula.when_unseen in values
+            labels = zip(self._columns[formula.source.index].labels or (), chosen, strict=True)
+            listed = ", ".join(self._stages.dialect.member(y) for y, c in labels if c != others)
+            tests = [self._stages.dialect.among(x, listed, others)] if listed else []
+            tests = tests or [f"{x} IS NOT NULL"] * others
+        return " OR ".join(tests + [f"{x} IS NULL"] * (formula.when_missing in values)) or "FALSE"
+
+    def _ranges(self, x: str, cuts: Sequence[float], chosen: list[bool]) -> list[str]:
+        starts = (-math.inf, *cuts)
+        ends = (*(math.nextafter(cut, -math.inf) for cut in cuts), math.inf)
+        points, tests = [], []
+        for is_chosen, run in groupby(range(len(chosen)), chosen.__getitem__):
+            places = list(run)
+            low, high = starts[places[0]], ends[places[-1]]
+            if not is_chosen or (low == high != self._stages.dialect.held(low)):
+                continue
+            if low == high:
+                points.append(self._number(low))
+            elif high == math.inf:
+                tests.append(f"{x} >= {self._number(low)}" if places[0] else f"{x} IS NOT NULL")
+            elif low == -math.inf:
+                tests.append(f"{x} <= {self._number(high)}")
+            else:
+                tests.append(f"{x} BETWEEN {self._number(low)} AND {self._number(high)}")
+        return tests + ([f"{x} IN ({', '.join(points)})"] if points else [])
+
+    def _ramp(self, ramp: Ramp) -> str:
+        x, number = self.sql(ramp.source), self._number
+        branches = [f"WHEN {x} <= {number(ramp.points[0])} THEN {number(ramp.values[0])}"]
+        for (x0, y0), (x1, y1) in pairwise(zip(ramp.points, ramp.values, strict=True)):
+            rise = f" + ({x} - {number(x0)}) * {number((y1 - y0) / (x1 - x0))}" if y1 != y0 else ""
+            branches.append(f"WHEN {x} < {number(x1)} THEN {number(y0)}{rise}")
+        branches.append(f"WHEN {x} IS NOT NULL THEN {number(ramp.values[-1])}")
+        return f"CASE {' '.join(branches)} END"
+
+
+def clamped(exponent: str, dialect: Dialect) -> str:
+    low, high = dialect.number(-EXP_LIMIT), dialect.number(EXP_LIMIT)
+    return dialect.least(dialect.greatest(exponent, low), high)
+
+
+def _mentioned(formula: Formula) -> list[int]:
+    if isinstance(formula, Shared):
+        return [formula.index]
+    return [index for part in parts(formula) for index in _mentioned(part)]
+
+
+def _outcomes(formula: Steps | Lookup) -> list[float | None]:
+    unseen = [formula.when_unseen] if isinstance(formula, Lookup) else []
+    return [*formula.values, *unseen, formula.when_missing]

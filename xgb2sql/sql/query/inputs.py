@@ -1,0 +1,85 @@
+"""From the input columns to the values that the trees test."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import NamedTuple
+
+from xgb2sql.ir.formulas import Call, Formula, Input, Preparation, Shared
+from xgb2sql.ir.model import Model
+from xgb2sql.ir.scorer import Scorer
+from xgb2sql.passes.fold import fold
+from xgb2sql.sql.parts import Part
+from xgb2sql.sql.query.columns import cleaned
+from xgb2sql.sql.query.formulas import FormulaWriter
+from xgb2sql.sql.syntax.stage import Stages, unchanged
+
+TERMS_PER_COLUMN = 50  # Trino compiles a column into one method, and takes minutes for 300
+
+
+class Inputs(NamedTuple):
+    """What goes into the stage `inputs`."""
+
+    model: Model  # the part's, with its preparation folded into the splits
+    values: dict[int, str]  # SQL for each feature that it uses
+    carried: dict[str, str]  # SQL, by name, for the columns that later stages need
+    offset: str | None  # the name of one of those
+    scorable: str | None  # a condition on those, true for a row that gets a score
+
+    def offset_plus(self, intercept: str) -> str:
+        return f"{self.offset} + {intercept}" if self.offset else intercept
+
+
+def features(
+    scorer: Scorer, part: Part, values: Mapping[int, str], carried: dict[str, str], stages: Stages
+) -> Inputs:
+    """`values` is SQL for each input column. A preparation adds the stages that it needs."""
+    dialect, names, preparation = stages.dialect, stages.names, scorer.preparation
+    model, formulas = fold(part.model, scorer)
+    columns = {
+        index: cleaned(column, values[index], scorer.missing_in(index), dialect)
+        for index, column in scorer.used.items()
+    }
+    required = preparation.required if preparation and part.last else ()
+    writer = FormulaWriter(columns, stages, scorer.columns)
+    if preparation and (required or not all(isinstance(f, Input) for f in formulas.values())):
+        named = {index: names.new(scorer.columns[index].name, "_in") for index in columns}
+        stages.add("raw_columns", carried | {named[index]: sql for index, sql in columns.items()})
+        carried, columns = unchanged(carried), named
+        writer = FormulaWriter(columns, stages, scorer.columns)
+        if dialect.walks_arrays:
+            preparation, formulas = _with_short_sums(preparation, formulas)
+        writer.share(preparation, [*formulas.values(), *required], [*carried, *named.values()])
+
+    conditions, offset, scorable = list(map(writer.is_present, required)), None, None
+    if scorer.offset is not None:
+        conditions.append(f"{columns[scorer.offset]} IS NOT NULL")
+        if part.first:
+            offset = names.new("base_margin")
+            carried = carried | {offset: f"COALESCE({columns[scorer.offset]}, {writer.sql(0.0)})"}
+    if conditions and part.last:
+        starts = range(0, len(conditions), TERMS_PER_COLUMN)
+        groups = (writer.all_of(conditions[i : i + TERMS_PER_COLUMN]) for i in starts)
+        flags = dict(zip(names.numbered("scorable", len(starts)), groups, strict=True))
+        carried, scorable = carried | flags, " AND ".join(flags)
+    sql = {index: writer.sql(formula) for index, formula in formulas.items()}
+    return Inputs(model, sql, carried, offset, scorable)
+
+
+def _with_short_sums(
+    preparation: Preparation, wanted: dict[int, Formula]
+) -> tuple[Preparation, dict[int, Formula]]:
+    """The pieces of a long sum become shared values, and so columns of their own."""
+    pieces: list[Formula] = []
+
+    def short(formula: Formula) -> Formula:
+        if not isinstance(formula, Call):
+            return formula
+        terms = tuple(map(short, formula.arguments))
+        if formula.function == "sum" and len(terms) > TERMS_PER_COLUMN:
+            first, starts = len(pieces), range(0, len(terms), TERMS_PER_COLUMN)
+            pieces.extend(Call("sum", terms[i : i + TERMS_PER_COLUMN]) for i in starts)
+            terms = tuple(Shared(len(preparation.shared) + i) for i in range(first, len(pieces)))
+        return Call(formula.function, terms)
+
+    shared, wanted = list(map(short, preparation.shared)), {i: short(f) for i, f in wanted.items()}
+    return replace(preparation, shared=(*shared, *pieces)), wanted

@@ -1,0 +1,204 @@
+"""Where a query's rows come from, and which of their columns it reads and keeps."""
+
+import shlex
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import sqlglot
+from sqlglot import exp
+
+from xgb2sql.common.errors import Xgb2SqlError, note
+from xgb2sql.sql.job import Job
+from xgb2sql.sql.query.columns import is_padded
+from xgb2sql.sql.syntax.dialect import Dialect, storable
+from xgb2sql.sql.syntax.names import TableName, column
+
+DEFAULT_TABLE = "features"
+VERSION = "model_version"
+
+
+@dataclass(frozen=True)
+class Source:
+    relation: str  # SQL to follow FROM
+    values: Mapping[int, str]  # SQL for each input column that is used
+    keep: tuple[str, ...] = ()  # SQL for each kept column, or just "*"
+    names: frozenset[str] | None = frozenset()  # what helpers must avoid; None if unknown
+    constants: Mapping[str, str] = field(default_factory=dict)  # further output columns
+    needs_alias: bool = False  # a column has the table's name, and BigQuery would take the table
+    term_tables: tuple[str, ...] = ()  # SQL for the name of each that the part reads
+
+    @property
+    def keeps_all(self) -> bool:
+        return self.keep == ("*",)
+
+
+def table_name(job: Job) -> TableName:
+    table = job.options.table
+    return TableName(DEFAULT_TABLE if table is None else table, job.dialect, "--table")
+
+
+def users_table(job: Job) -> Source:
+    table, kept, scorer = table_name(job), job.options.kept, job.scorer
+    if kept == ("*",):
+        return Source(table.sql(), column_values(job), kept, names=None)
+    columns = [*kept, *(column.name for column in scorer.used.values())]
+    clash = table.last.lower() in map(str.lower, [*columns, *scorer.expressions.values()])
+    names = frozenset({*kept, table.last})
+    return Source(table.sql(), column_values(job), _kept(job), names, needs_alias=clash)
+
+
+def version_column(job: Job) -> dict[str, str]:
+    """As a source's constants."""
+    dialect, version = job.dialect, job.options.model_version
+    if version is None:
+        return {}
+    if VERSION in map(str.lower, job.options.kept):
+        raise Xgb2SqlError(f"--model-version adds the column {VERSION}. Leave it out of --keep.")
+    text = dialect.label(job.version if version == "fingerprint" else version)
+    return {dialect.identifier(VERSION): dialect.cast(text, dialect.version_type)}
+
+
+def apart_from(target: TableName, job: Job) -> str:
+    """SQL for the source table that fails, before anything is written, if it is the target too.
+
+    In DuckDB a.t is in the schema a or in the database a, which only the session can tell.
+    """
+    source, label = table_name(job), job.dialect.label
+    names = [[part.lower() for part in name.qualifiers] for name in (source, target)]
+    if not job.dialect.omits_schemas or source.last.lower() != target.last.lower():
+        return source.sql()
+    tests = []
+    for (database, *more), other in names, names[::-1]:
+        if more or (other[1:] and other[0] != database):
+            continue
+        in_path = f"IN_SEARCH_PATH({label(database)}, {label(other[-1])})"
+        if other[-1] != "main":
+            tests.append(in_path)
+        else:  # every database falls back on it
+            tests.append(
+                "TRUE"
+                if other[1:]
+                else f"{in_path} OR LOWER(CURRENT_DATABASE()) = {label(database)}"
+            )
+    if not tests:
+        return source.sql()
+    error = label(f"--name {job.options.name} is the source table. Choose another name.")
+    name = f"CASE WHEN {' OR '.join(tests)} THEN ERROR({error}) ELSE {label(source.sql())} END"
+    return f"QUERY_TABLE({name})"
+
+
+def column_values(job: Job) -> dict[int, str]:
+    scorer, dialect = job.scorer, job.dialect
+    values = {}
+    owners: dict[str, str] = {}
+    for index, used in scorer.used.items():
+        if index in scorer.expressions:
+            values[index] = dialect.escaped(dialect.sql(expression(job, index)))
+            continue
+        remedy = f"Say which column holds it: --column {shlex.quote(used.name + '=COLUMN')}"
+        values[index] = column(used.name, dialect, remedy)
+    for index, name in enumerate(each.name for each in scorer.columns):
+        if index not in scorer.expressions:
+            other = owners.setdefault(dialect.folded(name), name)
+            if other != name and index in values:
+                raise Xgb2SqlError(
+                    f"The features {other!r} and {name!r} would be one column in "
+                    f"{dialect.title}. Say where one of them is: --column FEATURE=COLUMN"
+                )
+    return values
+
+
+def probe_names(job: Job) -> dict[int, str]:
+    """Probe rows use a column's name, unless SQL replaces it or only case sets it apart."""
+    used, replaced = job.scorer.used, job.scorer.expressions
+    uses = Counter(column.name.lower() for column in used.values())
+    return {
+        i: f"xgb_feature_{i}" if i in replaced or uses[column.name.lower()] > 1 else column.name
+        for i, column in used.items()
+    }
+
+
+def option_for(job: Job, index: int) -> str:
+    """The option that gave the SQL for this column."""
+    name = job.scorer.columns[index].name
+    return "--offset" if index == job.scorer.offset else f"--column for {name!r}"
+
+
+def expression(job: Job, index: int) -> exp.Expr:
+    """The user's SQL for a column, parsed."""
+    dialect, sql = job.dialect, job.scorer.expressions[index]
+    try:
+        # On its own, a REPLACE(...) would be taken for a statement.
+        (query,) = sqlglot.parse(f"SELECT {storable(sql)}", read=dialect.sqlglot)
+        (parsed,) = query.iter_expressions() if isinstance(query, exp.Select) else [None]
+    except (sqlglot.errors.SqlglotError, ValueError, RecursionError):
+        parsed = None
+    if not isinstance(parsed, exp.Condition | exp.Subquery):
+        raise Xgb2SqlError(
+            f"{option_for(job, index)}: {sql!r} is not one expression in {dialect.title}'s SQL. "
+            f"A column's name may need quotes: {dialect.identifier('unit price')}."
+        )
+    parsed = parsed.pop()
+    if job.options.table is not None:  # it goes by other names in checks and with --keep '*'
+        for found in parsed.find_all(exp.Column):
+            ours = found.table.lower() == table_name(job).last.lower() and not found.db
+            if ours and not found.find_ancestor(exp.Select):
+                found.set("table", None)
+    return parsed
+
+
+def advise_on_columns(job: Job) -> None:
+    if job.options.kept == ("*",) and job.dialect.keeping_all_needs:
+        note(f"--keep '*' needs {job.dialect.keeping_all_needs}. Before that, name each column.")
+    if job.dialect.ignores_trailing_spaces:
+        for name in (each.name for each in job.scorer.used.values() if is_padded(each)):
+            note(
+                f"Some labels of {name!r} end in spaces, which {job.dialect.title} may strip from "
+                "a CHAR(n) column. If it is one, read it as RPAD(column, n), with --column."
+            )
+    for name in job.options.kept:
+        if "," in name:
+            note(f"--keep {name!r} is one column. To keep several, repeat --keep.")
+    for index in sorted(job.scorer.expressions.keys() & job.scorer.used.keys()):
+        if divisions := inexact_divisions(job, index):
+            note(
+                f"{option_for(job, index)} divides, and {on_integers(job.dialect)} if both sides "
+                "are integers, where Python does not. For Python's answer, write "
+                f"{job.dialect.cast(job.dialect.sql(divisions[0].left), 'DOUBLE')} on the left."
+            )
+
+
+def on_integers(dialect: Dialect) -> str:
+    if dialect.quotient_decimals:
+        return f"{dialect.title} rounds to {dialect.quotient_decimals} decimals"
+    return f"{dialect.title} drops the remainder"
+
+
+def inexact_divisions(job: Job, index: int) -> list[exp.Div]:
+    """Those in a column's expression that the engine may work out less exactly than Python."""
+    rounds = job.dialect.quotient_decimals  # the quotient of decimals, too
+
+    def is_exact(side: exp.Expr) -> bool:
+        side = side.unnest()
+        if isinstance(side, exp.Cast):
+            return side.to.is_type(*(("FLOAT", "DOUBLE") if rounds else exp.DataType.REAL_TYPES))
+        if isinstance(side, exp.Add | exp.Sub | exp.Mul | exp.Div):
+            return is_exact(side.left) or is_exact(side.right)
+        return side.is_number and not side.is_int and not rounds
+
+    divisions = expression(job, index).find_all(exp.Div)
+    return [div for div in divisions if (rounds or div.args.get("typed")) and not is_exact(div)]
+
+
+def _kept(job: Job) -> tuple[str, ...]:
+    dialect, outputs = job.dialect, {output.name.lower() for output in job.outputs}
+    kept: dict[str, str] = {}
+    for name in job.options.kept:
+        if name.lower() in outputs:
+            raise Xgb2SqlError(
+                f"--keep {name!r} has the name of an output column. Leave it out, or rename it "
+                "in a view."
+            )
+        kept.setdefault(dialect.folded(name), column(name, dialect, "Check --keep."))
+    return tuple(kept.values())

@@ -1,0 +1,1 @@
+"""Literals, names and SELECTs. Nothing here knows about models."""

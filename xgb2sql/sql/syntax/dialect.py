@@ -1,0 +1,204 @@
+"""Literals, names and casts for one engine, from its settings and from sqlglot."""
+
+import math
+import re
+import string
+import sys
+from collections.abc import Iterable
+from dataclasses import dataclass
+from decimal import Decimal
+from functools import cache, cached_property
+from typing import TypeVar
+
+import sqlglot
+from sqlglot import exp
+
+from xgb2sql.common.errors import Xgb2SqlError
+from xgb2sql.common.text import suggest
+from xgb2sql.ir.model import Label
+from xgb2sql.options import Quote
+from xgb2sql.sql.syntax.settings import FOLDER, Settings, read_settings
+
+NAMES = sorted(file.stem for file in FOLDER.glob("*.toml"))
+
+# What a client takes for a parameter or a variable, even in quotes: % in Python's drivers, :name
+# and \: in SQLAlchemy, & in Snowflake's shells.
+CLIENTS_OWN = r"[%&]|(?<![A-Za-z0-9]):(?=[\w$])|(?<=\\):"
+T = TypeVar("T")
+MAX_ARGUMENTS = 100  # SQLite and Trino take 127
+ASCII_LOWER = str.maketrans(string.ascii_uppercase, string.ascii_lowercase)
+
+
+def raw(sql: str) -> exp.Var:
+    """Finished SQL, for sqlglot to place as it is, neither parsed nor copied."""
+    return exp.Var(this=sql)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Dialect(Settings):
+    name: str
+    quote: Quote
+
+    def sql(self, node: exp.Expr, pretty: bool = False) -> str:
+        return node.sql(self.sqlglot, copy=False, pretty=pretty, comments=False)
+
+    def number(self, value: float, exact: bool = True) -> str:
+        """A literal that the engine reads as this double or, unless `exact`, the next one."""
+        if not math.isfinite(value) and not math.isfinite(value := self.held(value)):
+            text = "'NaN'" if math.isnan(value) else f"'{value}'"
+            return self.non_finite.get(str(value)) or self.cast(text, "DOUBLE")
+        if self.double == "{precise}":
+            return _precise(value) if exact else repr(value)
+        plain = repr(value)
+        return self.double.format(plain=plain, exponent=plain if "e" in plain else plain + "e0")
+
+    def held(self, value: T) -> T | float:
+        """The nearest value that the engine has."""
+        if isinstance(value, float) and math.isinf(value) and not self.has_infinity:
+            return math.copysign(sys.float_info.max, value)
+        return value
+
+    def label(self, label: Label) -> str:
+        if not isinstance(label, str):
+            return str(int(label)) if isinstance(label, int) else self.number(label)
+        pieces = re.split(r"(?<=\$)(?=\{)", label) if self.substitutes_variables else [label]
+        return self.concat(*(self._string(storable(piece)) for piece in pieces))
+
+    def member(self, label: Label) -> str:
+        """A label, to compare with a column that `read_text` has read."""
+        if self.ignores_trailing_spaces and isinstance(label, str) and label.endswith((" ", "|")):
+            label += "|"
+        return self.label(label)
+
+    def among(self, sql: str, listed: str, negated: bool = False) -> str:
+        return self.not_in.format(sql, listed) if negated else f"{sql} IN ({listed})"
+
+    def concat(self, *texts: str) -> str:
+        if len(texts) == 1:
+            return texts[0]
+        return f"({' || '.join(texts)})" if self.pipes else f"CONCAT({', '.join(texts)})"
+
+    def greatest(self, *values: str) -> str:
+        if len(values) > MAX_ARGUMENTS:
+            half = len(values) // 2
+            values = self.greatest(*values[:half]), self.greatest(*values[half:])
+        return f"{self.extremes[0]}({', '.join(values)})" if values[1:] else values[0]
+
+    def least(self, one: str, other: str) -> str:
+        return f"{self.extremes[1]}({one}, {other})"
+
+    def cast(self, sql: str, type_name: str) -> str:
+        return (self.casts.get(type_name) or _cast_template(self.sqlglot, type_name)).format(sql)
+
+    def identifier(self, name: str, quoted: bool | None = None, escaped: bool = True) -> str:
+        quoted = self.quotes(name) if quoted is None else quoted
+        if escaped and self.ascii_only and self.fragile.search(storable(name)):
+            exact = (name if quoted else name.translate(ASCII_LOWER)).replace("\\", "\\\\")
+            coded = self.fragile.sub(lambda found: _name_escape(ord(found[0])), exact)
+            return "U&" + self.sql(exp.Identifier(this=coded, quoted=True))
+        if quoted and self.backticks:
+            return "`" + storable(name).replace("`", "``") + "`"
+        return self.sql(exp.Identifier(this=storable(name), quoted=quoted))
+
+    def quotes(self, name: str) -> bool:
+        if self.quote == "never":  # short of writing a name that would be read as SQL
+            return not re.fullmatch(self.bare_name, name) or name.lower() in self.reserved_words
+        plain = re.fullmatch("[a-z_][a-z0-9_]*", name) and name not in self.reserved_words
+        return self.quote != "auto" or not plain
+
+    def folded(self, name: str) -> str:
+        """Equal for two names that mean the same column."""
+        if not self.case_sensitive:
+            return name.lower()
+        if self.bare_is_exact or self.quotes(name):
+            return name
+        return name.upper() if self.bare_is_upper else name.translate(ASCII_LOWER)
+
+    def escaped(self, sql: str) -> str:
+        """The user's own SQL, with its strings and names as safe from clients as ours."""
+        for token in reversed(sqlglot.tokenize(sql, self.sqlglot)):
+            kind, text = token.token_type.name, token.text
+            is_unsafe = self.fragile.search(text) or (self.backticks and kind == "IDENTIFIER")
+            if is_unsafe and kind in ("STRING", "IDENTIFIER", "VAR"):
+                safe = (
+                    self._string(text) if kind == "STRING" else self.identifier(text, kind != "VAR")
+                )
+                sql = sql[: token.start] + safe + sql[token.end + 1 :]
+        return sql
+
+    def _string(self, text: str) -> str:
+        if self.character:
+            pieces = filter(None, re.split(f"({self.fragile.pattern})", text))
+            return self.concat(*(list(map(self._piece, pieces)) or ["''"]))
+        # Without its prefix, a setting of the session decides what a backslash means in Postgres.
+        if not self.fragile.search(text) and not (self.ascii_only and "\\" in text):
+            return self.sql(exp.Literal.string(text))
+        if self.escape_prefix:
+            literal = self.escape_prefix + "'" + text.replace("\\", "\\\\").replace("'", "''") + "'"
+        else:
+            literal = self.sql(exp.Literal.string(text))
+        return self.fragile.sub(lambda found: self._escape(ord(found[0])), literal)
+
+    def _piece(self, text: str) -> str:
+        if self.fragile.fullmatch(text) or text == ":":
+            return self.character.format(code=ord(text), utf8=text.encode().hex().upper())
+        return "'" + text.replace("'", "''") + "'"
+
+    def _escape(self, code: int) -> str:
+        return rf"\U{code:08X}" if code > 0xFFFF else self.escape.format(code)
+
+    @cached_property
+    def fragile(self) -> re.Pattern[str]:
+        """The characters that may not reach the engine as they were written."""
+        return re.compile(CLIENTS_OWN + r"|[^\x00-\x7f]" * self.ascii_only + f"|{self.fragile_too}")
+
+    def needs_column_mapping(self, names: Iterable[str]) -> bool:
+        return any(re.search(self.mapped_in_names, name) for name in names)
+
+    def objection(self, name: str) -> str | None:
+        """Why no column can have this name, if so."""
+        if not name:
+            return "it is empty"
+        if found := re.search(self.forbidden_in_names, name):
+            return f"it holds {found[0]!r}"
+        if self.max_name_bytes and len(storable(name).encode()) > self.max_name_bytes:
+            return f"it is longer than {self.max_name_bytes} bytes"
+        return None
+
+    @cached_property
+    def reserved_words(self) -> frozenset[str]:
+        return frozenset(self.reserved.split())
+
+    @cached_property
+    def keywords(self) -> frozenset[str]:
+        """Words to keep away from where the name is ours to choose."""
+        tokenizer = sqlglot.Dialect.get_or_raise(self.sqlglot).tokenizer_class
+        return self.reserved_words | {word.lower() for word in tokenizer.KEYWORDS}
+
+
+@cache
+def load_dialect(name: str, quote: Quote = "auto") -> Dialect:
+    if name not in NAMES:
+        raise Xgb2SqlError(f"There is no dialect {name!r}. {suggest(name, NAMES)}")
+    return Dialect(name=name, quote=quote, **read_settings(name))
+
+
+@cache
+def _cast_template(dialect: str, type_name: str) -> str:
+    return exp.Cast(this=raw("{0}"), to=exp.DataType.build(type_name)).sql(dialect)
+
+
+def _precise(value: float) -> str:
+    """With more digits wherever a parser that rounds twice could arrive at the next double."""
+    off_by = abs(float(Decimal(repr(value)) - Decimal(value)))
+    return repr(value) if off_by <= 0.45 * math.ulp(value) else f"{value:#.18g}"
+
+
+def _name_escape(code: int) -> str:
+    return rf"\+{code:06X}" if code > 0xFFFF else rf"\{code:04X}"
+
+
+def storable(text: str) -> str:
+    if re.search("[\0\ud800-\udfff]", text):
+        raise Xgb2SqlError(f"{text!a} holds a character that SQL text cannot. Rename it.")
+    return text

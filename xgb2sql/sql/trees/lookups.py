@@ -1,0 +1,113 @@
+"""Walk the lowest levels of a large model's trees through constant lists.
+
+A vectorized engine pays for every branch of a CASE, however few rows take it, and most branches
+are near the leaves. So the CASE stops early and gives the number of a node. Each later stage looks
+up that node's feature and threshold, and goes from node n to node 2n - 1 or 2n.
+"""
+
+import math
+from collections import Counter
+from collections.abc import Iterable
+from functools import cache
+from itertools import accumulate
+
+from xgb2sql.ir import float32
+from xgb2sql.ir.model import Below, Model, Node, Split, count_splits
+from xgb2sql.sql.syntax.names import Names
+from xgb2sql.sql.trees.cases import TreeWriter
+from xgb2sql.sql.trees.conditions import FilledConditions
+
+MIN_SPLITS = 2_000  # a smaller model is quick anyway, and someone may want to read it
+SPLITS_PER_STEP = 10  # one step through the lists costs as much as this many splits in a CASE
+ANY_TEST = ("1", "0")  # will do for a leaf, which is both of its own children
+
+
+def is_large(model: Model) -> bool:
+    totals = accumulate(count_splits(tree.root) for tree in model.trees)
+    return any(total >= MIN_SPLITS for total in totals)
+
+
+class LookupWriter(TreeWriter):
+    conditions: FilledConditions
+
+    def __init__(self, conditions: FilledConditions, names: Names) -> None:
+        super().__init__(conditions)
+        self._names = names
+        self._row = names.new("row_values")
+        self._positions: dict[str, int] = {}  # of the input columns in the row's list
+        self._steps: list[dict[str, str]] = [{} for _ in range(conditions.dialect.lookup_levels)]
+        self._test = cache(self._position_and_boundary)
+
+    @property
+    def stages(self) -> dict[str, dict[str, str]]:
+        inputs = {name: name for name in self.conditions.inputs}
+        stages, row = {}, f"[{', '.join(self._positions)}]"
+        for number, step in enumerate(filter(None, self._steps), start=1):
+            stages[f"nodes_{number}"] = inputs | {self._row: row} | step
+            row = self._row
+        return stages
+
+    def term(self, root: Node) -> str:
+        heights: dict[int, float] = {}
+        self._measure(root, heights)
+        # A step takes the place of all splits of one height, so it pays where there are many.
+        widths = Counter(heights.values())
+        cost = SPLITS_PER_STEP * self.conditions.dialect.step_cost
+        levels = sum(widths[height] > cost for height in range(1, len(self._steps) + 1))
+        if not levels:
+            return self.write(root)
+
+        nodes: list[Node] = []
+
+        def cut(node: Node) -> Node:
+            """The top of the tree. Its leaves number the subtrees below, which go to `nodes`."""
+            if isinstance(node, Split) and heights[id(node)] > levels:
+                return Split(node.rule, cut(node.left), cut(node.right), node.covers)
+            nodes.append(node)
+            return len(nodes)
+
+        name = self._names.new("node", f"_{len(self._steps[-1])}")
+        number = f"CAST({_NumberWriter(self.conditions).write(cut(root))} AS BIGINT)"
+        for step in self._steps[-levels:]:
+            step[name] = number
+            number = self._child(name, nodes)
+            nodes = [child for node in nodes for child in _children(node)]
+        leaves = (repr(float32.shortest(node)) for node in nodes if not isinstance(node, Split))
+        return f"{self._constant(leaves, 'DOUBLE')}[{number}]"
+
+    def _measure(self, node: Node, heights: dict[int, float]) -> float:
+        """Steps to the furthest leaf, by identity. No step passes a split without a threshold."""
+        if not isinstance(node, Split):
+            return 0
+        below = max(self._measure(node.left, heights), self._measure(node.right, heights))
+        heights[id(node)] = below + 1 if self.conditions.takes_either_side(node.rule) else math.inf
+        return heights[id(node)]
+
+    def _child(self, number: str, nodes: list[Node]) -> str:
+        tests = (self._test(node.rule) if isinstance(node, Split) else ANY_TEST for node in nodes)
+        positions, boundaries = zip(*tests, strict=True)
+        value = f"{self._row}[{self._constant(positions, 'BIGINT')}[{number}]]"
+        boundary = f"{self._constant(boundaries, 'DOUBLE')}[{number}]"
+        return f"2 * {number} - CAST({value} < {boundary} AS BIGINT)"
+
+    def _position_and_boundary(self, rule: Below) -> tuple[str, str]:
+        column = self.conditions.filled(rule)
+        if self.conditions.model.features[rule.feature].exact:
+            boundary = rule.threshold
+        elif rounding := self.conditions.dialect.to_float32:
+            column, boundary = rounding.format(column), float32.short_boundary(rule.threshold)
+        else:
+            boundary = float32.boundary(rule.threshold)
+        return str(self._positions.setdefault(column, len(self._positions) + 1)), repr(boundary)
+
+    def _constant(self, values: Iterable[str], type_name: str) -> str:
+        return self.conditions.dialect.constant_list.format(values=",".join(values), type=type_name)
+
+
+class _NumberWriter(TreeWriter):
+    def leaf(self, value: float) -> str:
+        return str(value)
+
+
+def _children(node: Node) -> tuple[Node, Node]:
+    return (node.left, node.right) if isinstance(node, Split) else (node, node)
