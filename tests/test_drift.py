@@ -176,7 +176,7 @@ def test_the_command(cli, command):
     ("flags", "message"),
     [
         ("", "Pass --data FILE, or --emit-sql"),
-        ("--data now.csv --reference gone.csv", "Give --reference"),
+        ("--data now.csv --reference gone.csv", "no file gone.csv"),
         ("--data now.csv --reference model.json", "is not a reference"),
         ("--data now.csv --csv now.csv", "one of the inputs"),
         ("--data now.csv --bins 1", "from 2 to 100"),

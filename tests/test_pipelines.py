@@ -350,15 +350,19 @@ def test_early_stopping_holds_inside_a_pipeline(duck):
 @pytest.mark.parametrize(
     ("kind", "name", "wrong"),
     [
-        ("sigmoid", "finishing.Finisher._sigmoids_input", lambda _, p: call("multiply", p, 1.01)),
-        ("pca", "steps._scaled", lambda x, *_: x),
+        (
+            "sigmoid",
+            "frontends.sklearn.postprocessing.Finisher._sigmoids_input",
+            lambda _, p: call("multiply", p, 1.01),
+        ),
+        ("pca", "preparation.steps._scaled", lambda x, *_: x),
     ],
 )
 def test_a_library_that_computes_otherwise_is_refused_without_verify(
     monkeypatch, kind, name, wrong
 ):
     found = case(kind)
-    monkeypatch.setattr(f"xgb2sql.frontends.sklearn.{name}", wrong)
+    monkeypatch.setattr(f"xgb2sql.{name}", wrong)
     with pytest.raises(xgb2sql.Xgb2SqlError, match="gives other scores than its steps should"):
         xgb2sql.compile(found.fitted, data=found.rows)
 

@@ -14,7 +14,7 @@ import pytest
 
 import xgb2sql
 from tests import zoo
-from xgb2sql.options.declaration import as_keywords
+from xgb2sql.common.errors import flag, spelling_options
 from xgb2sql.verification import run
 
 METHODS = {"to_sql": "sql", "to_statements": "statements", "measure_drift": "drift"}
@@ -76,12 +76,19 @@ def test_the_command_line_keeps_its_flags(refused, saved):
     assert "--train-rate and --true-rate" in refused(saved(), "--train-rate", 0.5)
 
 
-def test_only_our_own_flags_are_reworded():
-    message = "Pass --missing 0 or --undo-class-weight, then run dbt build --select x."
-    assert as_keywords(message) == (
-        "Pass missing=0 or undo_class_weight=True, then run dbt build --select x."
-    )
-    assert as_keywords("Use --as table -o DIR/.") == "Use statement='table' with to_statements()."
+def test_an_option_is_spelled_as_its_reader_would_type_it():
+    options = [("statement", "table"), ("verify", True), ("columns", {"a b": "c"}), ("keep", None)]
+    in_python = ["statement='table'", "verify=True", "columns={'a b': 'c'}", "`keep`"]
+    assert [flag(*option) for option in options] == in_python
+    with spelling_options(as_flags=True):
+        assert [flag(*option) for option in options] == [
+            *("--as table", "--verify", "--column 'a b=c'", "--keep")
+        ]
+
+
+def test_a_users_text_that_looks_like_a_flag_stays_as_it_is():
+    with pytest.raises(xgb2sql.Xgb2SqlError, match="Cannot read my --margin model"):
+        xgb2sql.compile("my --margin model.json")
 
 
 def test_values_with_an_obvious_meaning(booster):

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import fields, replace
 
-from xgb2sql.common.errors import Xgb2SqlError, note
+from xgb2sql.common.errors import Xgb2SqlError, flag, note
 from xgb2sql.common.text import counted, listed
 from xgb2sql.frontends.saved import Recording
 from xgb2sql.frontends.source import Origin, Pipeline
@@ -11,7 +11,6 @@ from xgb2sql.ir.formulas import Input, Lookup
 from xgb2sql.ir.model import Feature, Link, Objective
 from xgb2sql.ir.scorer import Scorer
 from xgb2sql.options import ModelOptions
-from xgb2sql.options.declaration import flag_of
 from xgb2sql.passes.edit import side_by_side, up_to_best
 
 KNOWN_TO_A_PIPELINE = (
@@ -54,7 +53,8 @@ def warn(scorer: Scorer, pipeline: Pipeline) -> None:
         note(
             f"{', '.join(pipeline.samplers)} changed the class rates in training, and does nothing "
             "at prediction, so the probabilities need rebalancing. Pass the share of positives "
-            "after sampling (0.5 by default) as --train-rate, and the real one as --true-rate."
+            f"after sampling (0.5 by default) as {flag('train_rate')}, and the real one as "
+            f"{flag('true_rate')}."
         )
 
 
@@ -62,18 +62,18 @@ def _check_options(origin: Origin, pipeline: Pipeline, options: ModelOptions) ->
     defaults = {field.name: field.default for field in fields(options)}
     if given := [key for key in KNOWN_TO_A_PIPELINE if getattr(options, key) is not defaults[key]]:
         raise Xgb2SqlError(
-            f"{flag_of(given[0])} is for a bare model, and a {pipeline.kind} settles that itself. "
+            f"{flag(given[0])} is for a bare model, and a {pipeline.kind} settles that itself. "
             "Leave it out."
         )
     if isinstance(origin.witness, Recording):
         stored = origin.options
         if options.feature_names != stored.feature_names or (options.offset and not stored.offset):
             raise Xgb2SqlError(
-                "A saved pipeline's --feature-names and --offset are settled when it is saved. "
-                "Save it again with them, or rename a column with --column."
+                f"A saved pipeline's {flag('feature_names')} and {flag('offset')} are settled when "
+                f"it is saved. Save it again with them, or rename a column with {flag('columns')}."
             )
     elif options.offset and pipeline.kind != "Pipeline":
-        raise Xgb2SqlError(f"A {pipeline.kind} takes no base_margin. Leave out --offset.")
+        raise Xgb2SqlError(f"A {pipeline.kind} takes no base_margin. Leave out {flag('offset')}.")
 
 
 def _on_rejections(pipeline: Pipeline) -> Iterator[str]:

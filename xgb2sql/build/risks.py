@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping
 
-from xgb2sql.common.errors import note
+from xgb2sql.common.errors import flag, note
 from xgb2sql.common.text import counted, listed
 from xgb2sql.frontends.source import Origin
 from xgb2sql.frontends.xgboost.sparse import Span, sparse_features
@@ -18,14 +18,14 @@ def warn(scorer: Scorer, origin: Origin, options: ModelOptions) -> None:
     if may_choose and scorer.model.rounds < booster.model.rounds:
         note(
             f"Stopping at the best iteration, after {scorer.model.rounds:,} of "
-            f"{counted(booster.model.rounds, 'round')}, as the scikit-learn wrapper does. "
-            "To match Booster.predict, pass --iterations all. Do so too if training went on after "
-            "it had stopped early, since the file then keeps the old best iteration."
+            f"{counted(booster.model.rounds, 'round')}, as the scikit-learn wrapper does. To match "
+            f"Booster.predict, pass {flag('iterations', 'all')}. Do so too if training went on "
+            "after it had stopped early, since the file then keeps the old best iteration."
         )
     if not scorer.shifts and scorer.model.objective.log_odds and booster.class_weight != 1:
         note(
             f"scale_pos_weight={booster.class_weight:g} distorts this model's probabilities; "
-            "--undo-class-weight corrects them."
+            f"{flag('undo_class_weight', True)} corrects them."
         )
     for message in input_risks(scorer, origin):
         note(message)
@@ -46,7 +46,8 @@ def sparse_risk(scorer: Scorer, spans: Mapping[int, Span] | None = None) -> str 
     sign = "as missing, and these rows hold 0 and no gap" if spans else "as missing, and never as 0"
     return (
         f"This model seems to have been trained on a sparse matrix: it often saw {names} {sign}. "
-        "If so, the scores are wrong without --missing 0. If not, say so with --missing nan."
+        f"If so, the scores are wrong without {flag('missing', 0)}. If not, say so with "
+        f"{flag('missing', 'nan')}."
     )
 
 
@@ -70,5 +71,5 @@ def spelled(column: Column) -> str | None:
     return (
         f"The labels of {name!r} ({listed(sorted(labels))}) look like {kind} that went through "
         f"astype(str). SQL spells {kind} otherwise, so unless the table holds these very texts, "
-        f'make them with --column, as in "{remedy}".'
+        f'make them with {flag("columns")}, as in "{remedy}".'
     )

@@ -9,7 +9,7 @@ from typing import Any
 
 from xgb2sql.build import pipelines
 from xgb2sql.build.risks import warn
-from xgb2sql.common.errors import Xgb2SqlError, note
+from xgb2sql.common.errors import Xgb2SqlError, flag, note
 from xgb2sql.common.text import suggest
 from xgb2sql.frontends.source import Origin
 from xgb2sql.frontends.xgboost.booster import Booster, own_missing
@@ -103,7 +103,9 @@ def _chosen_rounds(model: Model, booster: Booster, options: ModelOptions) -> Mod
         return up_to_best(model, booster.best_iteration)
     if isinstance(choice, str) or not 1 <= choice <= model.rounds:
         numbers = f", or a number from 1 to {model.rounds}" if model.trees else ""
-        raise Xgb2SqlError(f"--iterations cannot be {choice!r} here. Give best or all{numbers}.")
+        raise Xgb2SqlError(
+            f"{flag('iterations')} cannot be {choice!r} here. Give best or all{numbers}."
+        )
     return first_rounds(model, choice)
 
 
@@ -119,9 +121,11 @@ def _expressions(columns: Sequence[Column], options: ModelOptions) -> dict[int, 
     expressions: dict[int, str] = {}
     for name, sql in pairs:
         if name not in indices:
-            raise Xgb2SqlError(f"--column: there is no feature {name!r}. {suggest(name, indices)}")
+            raise Xgb2SqlError(
+                f"{flag('columns')}: there is no feature {name!r}. {suggest(name, indices)}"
+            )
         if expressions.setdefault(indices[name], sql) != sql:
-            raise Xgb2SqlError(f"--column is given twice for {name!r}. Keep one.")
+            raise Xgb2SqlError(f"{flag('columns')} is given twice for {name!r}. Keep one.")
     return expressions
 
 
@@ -129,7 +133,7 @@ def _split_entry(entry: str, names: Mapping[str, int]) -> tuple[str, str]:
     """Both the name and the SQL may hold `=`, so the longest known name wins."""
     cuts = [(entry[:i], entry[i + 1 :]) for i, sign in enumerate(entry) if sign == "="]
     if not cuts:
-        raise Xgb2SqlError(f"--column {entry!r} has no '='. Write it as FEATURE=SQL.")
+        raise Xgb2SqlError(f"{flag('columns')} {entry!r} has no '='. Write it as FEATURE=SQL.")
     known = (cut for cut in reversed(cuts) if cut[0] in names)
     return next(known, (cuts[0][0].strip(), cuts[0][1]))
 
@@ -137,7 +141,7 @@ def _split_entry(entry: str, names: Mapping[str, int]) -> tuple[str, str]:
 def _with_offset(scorer: Scorer, sql: str) -> Scorer:
     if scorer.model.outputs > 1:
         raise Xgb2SqlError(
-            f"--offset gives one number, and the model has {scorer.model.outputs} margins. "
+            f"{flag('offset')} gives one number, and the model has {scorer.model.outputs} margins. "
             "It is for models with one output."
         )
     index = len(scorer.columns)
@@ -154,8 +158,8 @@ def _inverse(scorer: Scorer, transform: str) -> Formulas:
     objective = scorer.model.objective
     if objective.classifies or objective.log_odds or objective.link is Link.EXP or scorer.finish:
         raise Xgb2SqlError(
-            f"--transform undoes a log of a regression's target, and {objective.name} does not "
-            "predict one. Leave it out."
+            f"{flag('transform')} undoes a log of a regression's target, and {objective.name} does "
+            "not predict one. Leave it out."
         )
     powers = [call("exp", Input(index)) for index in range(scorer.scores)]
     return Formulas(tuple(p if transform == "exp" else call("subtract", p, 1.0) for p in powers))
@@ -182,12 +186,12 @@ def _classes(scorer: Scorer, options: ModelOptions) -> tuple[Label, ...]:
         return scorer.classes
     if not count:
         name = scorer.model.objective.name
-        raise Xgb2SqlError(f"{name} has no classes. Leave out --class-labels.")
+        raise Xgb2SqlError(f"{name} has no classes. Leave out {flag('class_labels')}.")
     labels = [str(label) for label in given]
     if len(labels) != count or len({label.casefold() for label in labels}) != count or "" in labels:
         raise Xgb2SqlError(
-            f"--class-labels needs {count} different labels, one for each class in order, and has "
-            f"{', '.join(map(repr, labels))}."
+            f"{flag('class_labels')} needs {count} different labels, one for each class in order, "
+            f"and has {', '.join(map(repr, labels))}."
         )
     whole = all(
         label.removeprefix("-").isdecimal() and str(int(label)) == label for label in labels
@@ -208,9 +212,13 @@ def _cut(scorer: Scorer, options: ModelOptions) -> Cut:
             )
         return cut
     if name != "binary:logistic":
-        raise Xgb2SqlError(f"--threshold is for binary:logistic, and this is {name}. Leave it out.")
+        raise Xgb2SqlError(
+            f"{flag('threshold')} is for binary:logistic, and this is {name}. Leave it out."
+        )
     if not 0 <= options.threshold <= 1:
-        raise Xgb2SqlError(f"--threshold is {options.threshold:g}. Give a probability, 0 to 1.")
+        raise Xgb2SqlError(
+            f"{flag('threshold')} is {options.threshold:g}. Give a probability, 0 to 1."
+        )
     return Cut(options.threshold)
 
 

@@ -11,7 +11,7 @@ import click
 
 from xgb2sql import Note, VerificationError, Xgb2SqlError
 from xgb2sql.cli.flags import Flag
-from xgb2sql.common.errors import wording
+from xgb2sql.common.errors import spelling_options
 from xgb2sql.common.text import suggest
 
 CHECK_FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
@@ -23,9 +23,8 @@ class Command(click.Command):
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("ignore")
             warnings.simplefilter("always", Note)
-            token = wording.set(str)  # the messages keep their flags
             try:
-                with _interruptible(context):
+                with _interruptible(context), spelling_options(as_flags=True):
                     status = super().invoke(context)
             except VerificationError as error:
                 click.echo(f"{error}\nNothing was written.", err=True)
@@ -33,8 +32,6 @@ class Command(click.Command):
             except Xgb2SqlError as error:
                 click.echo(f"Error: {error}", err=True)
                 context.exit(BAD_INPUT)
-            finally:
-                wording.reset(token)
         for message in dict.fromkeys(str(warning.message) for warning in caught):
             click.echo(f"Note: {message}", err=True)
         context.exit(status or 0)

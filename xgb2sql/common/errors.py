@@ -1,16 +1,17 @@
 """What we tell the user: errors that stop the work, and notes that do not."""
 
 import inspect
+import shlex
 import warnings
-from collections.abc import Callable
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from contextvars import ContextVar
 
-# Messages are written with flags. A call from Python has them reworded to name keywords.
-wording: ContextVar[Callable[[str], str]] = ContextVar("wording")
+RENAMED_FLAGS = {"statement": "--as", "columns": "--column", "folder": "-o DIR/"}
+# Python does these things with a method, and not with a keyword.
+METHODS = {"emit_sql": "verification_sql", "json": "to_json()", "folder": "with to_statements()"}
 
-
-def worded(message: str) -> str:
-    return wording.get(str)(message)
+_on_command_line = ContextVar("on_command_line", default=False)
 
 
 class Xgb2SqlError(Exception):
@@ -24,6 +25,42 @@ class Note(UserWarning):
 def note(message: str) -> None:
     """Warn, pointing at the line that called into this package."""
     frame, level = inspect.currentframe(), 1
-    while frame and frame.f_globals.get("__name__", "").startswith("xgb2sql."):
+    while frame and frame.f_globals.get("__name__", "").startswith(("xgb2sql.", "functools")):
         frame, level = frame.f_back, level + 1
-    warnings.warn(worded(message), Note, stacklevel=level)
+    warnings.warn(message, Note, stacklevel=level)
+
+
+def flag(keyword: str, value: object = None) -> str:
+    """An option for a message, as its reader would type it: `--missing 0`, or `missing=0`.
+
+    A value in capitals, such as FILE, is a placeholder.
+    """
+    if _on_command_line.get():
+        return _as_flag(keyword, value)
+    if value is None:
+        return METHODS.get(keyword, f"`{keyword}`")
+    is_bare = isinstance(value, str) and (value.isupper() or value == "nan")
+    return f"{keyword}={value if is_bare else repr(value)}"
+
+
+def flag_of(keyword: str) -> str:
+    return RENAMED_FLAGS.get(keyword, f"--{keyword.replace('_', '-')}")
+
+
+@contextmanager
+def spelling_options(as_flags: bool) -> Iterator[None]:
+    """Choose how `flag` spells options. Python's keywords are the default."""
+    token = _on_command_line.set(as_flags)
+    try:
+        yield
+    finally:
+        _on_command_line.reset(token)
+
+
+def _as_flag(keyword: str, value: object) -> str:
+    if value is None or isinstance(value, bool):
+        return flag_of(f"no_{keyword}" if value is False else keyword)
+    if isinstance(value, Mapping):
+        value = [f"{name}={sql}" for name, sql in value.items()]
+    text = ",".join(value) if isinstance(value, list) else str(value)
+    return f"{flag_of(keyword)} {shlex.quote(text)}"

@@ -8,6 +8,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple, TextIO
 
+from xgb2sql.common.errors import flag
 from xgb2sql.common.text import counted
 
 NOT_CSV = {
@@ -68,7 +69,7 @@ def of_row(path: Path, layout: Layout, row: int) -> str:
 
 
 def of_number(path: Path, layout: Layout, column: str, row: int, value: str) -> str:
-    remedy = "Leave a missing value empty, or convert the column with --column."
+    remedy = f"Leave a missing value empty, or convert the column with {flag('columns')}."
     if re.fullmatch(r"[-+]?[\d. ]*,[\d,.]+([eE].*)?", value):
         remedy = "Write numbers as 1234.5, without a decimal comma or a thousands separator."
     elif value.lower() == column.lower():

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Literal, NamedTuple, TypeAlias, get_args
 
-from xgb2sql.common.errors import Xgb2SqlError
+from xgb2sql.common.errors import Xgb2SqlError, flag
 from xgb2sql.common.text import listed, suggest
 
 # A name in the user's own SQL is "mentioned": it may be of any type, or no column at all.
@@ -55,7 +55,8 @@ def _merged(found: Mapping[Need, int], origin: str) -> dict[Need, int]:
         if position != its_position:
             raise Xgb2SqlError(
                 f"Both {other.name!r} and {need.name!r} are needed from {origin}, and DuckDB takes "
-                "them for one column. Rename one there, and for a feature say so with --column."
+                "them for one column. Rename one there, and for a feature say so with "
+                f"{flag('columns')}."
             )
         kind = max(other.kind, need.kind, key=get_args(Kind).index)
         merged[need.name.lower()] = Need(other.name, kind, other.texts | need.texts), position

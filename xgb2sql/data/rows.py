@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from sqlglot import exp
 
 from xgb2sql.build.risks import only_rows_can_show_sparse, sparse_risk
-from xgb2sql.common.errors import Xgb2SqlError, note
+from xgb2sql.common.errors import Xgb2SqlError, flag, note
 from xgb2sql.common.text import listed
 from xgb2sql.data import tables
 from xgb2sql.data.needs import LackingColumns, Need
@@ -38,9 +38,9 @@ def load(
     try:
         count = tables.create(connection, data, [*_needs(job), *needs], order)
     except LackingColumns as error:
-        remedy = "--column maps a feature to another column."
+        remedy = f"{flag('columns')} maps a feature to another column."
         if all(f"f{index}" in error.lacking for index in job.scorer.used):
-            remedy = "The model has no feature names: give them with --feature-names."
+            remedy = f"The model has no feature names: give them with {flag('feature_names')}."
         raise Xgb2SqlError(f"{error} {remedy}") from None
     _refuse_own_dummies(connection, job)
     job = for_duckdb(job)
@@ -69,8 +69,9 @@ def _dummies(job: Job) -> list[str]:
 def _refuse_own_dummies(connection: Connection, job: Job) -> None:
     if both := sorted(set(_dummies(job)) & set(connection.table(TABLE).columns)):
         raise Xgb2SqlError(
-            f"With --dummies, the SQL makes {listed(both)} itself, and yet the rows have that. For "
-            f"a column of its own, pass --column '{both[0]}={both[0]}'. Otherwise drop it."
+            f"With {flag('dummies')}, the SQL makes {listed(both)} itself, and yet the rows have "
+            f"that. For a column of its own, pass {flag('columns', {both[0]: both[0]})}. Otherwise "
+            "drop it."
         )
 
 

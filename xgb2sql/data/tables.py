@@ -34,7 +34,7 @@ def create(connection: Connection, data: Data, needs: Sequence[Need], order: Seq
     connection.execute(f"DROP TABLE IF EXISTS {csv_files.CELLS}")
     [(count,)] = connection.execute(f"SELECT COUNT(*) FROM {TABLE}").fetchall()
     if not count:
-        raise Xgb2SqlError(f"{name_of(data)} has no rows. Give --data some.")
+        raise Xgb2SqlError(f"{name_of(data)} has no rows. Export them again.")
     return int(count)
 
 
@@ -48,7 +48,7 @@ def _relation(
     elif (path := Path(data)).is_dir():
         relation, names = _parquet(connection, _parts(path))
     elif not path.is_file():
-        raise Xgb2SqlError(f"There is no file {path}. Give --data a CSV or Parquet file.")
+        raise Xgb2SqlError(f"There is no file {path}. Give a CSV or Parquet file.")
     elif not path.stat().st_size:
         raise Xgb2SqlError(f"{path} is empty. Export the rows again.")
     elif path.suffix.lower() in PARQUET_SUFFIXES:
@@ -96,7 +96,7 @@ def _parts(folder: Path) -> list[Path]:
         and not any(name.startswith(("_", ".")) for name in path.relative_to(folder).parts)
     ]
     if not parts:
-        raise Xgb2SqlError(f"{folder} is a folder without Parquet files. Give --data a file.")
+        raise Xgb2SqlError(f"{folder} is a folder without Parquet files. Give a file.")
     return parts
 
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from xgb2sql.common.errors import Xgb2SqlError
+from xgb2sql.common.errors import Xgb2SqlError, flag
 from xgb2sql.sql.syntax.dialect import Dialect
 
 
@@ -56,6 +56,7 @@ def adapter_for(dialect: Dialect) -> Adapter:
     if dialect.name not in ADAPTERS:
         raise Xgb2SqlError(
             f"dbt has no maintained adapter for {dialect.title}. To score a table from your "
-            "scheduler, use xgb2sql compile with --as table --refresh."
+            f"scheduler, use xgb2sql compile with {flag('statement', 'table')} "
+            f"{flag('refresh', True)}."
         )
     return ADAPTERS[dialect.name]

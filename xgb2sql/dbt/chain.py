@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from xgb2sql.common.errors import Xgb2SqlError, note
+from xgb2sql.common.errors import Xgb2SqlError, flag, note
 from xgb2sql.dbt.adapters import adapter_for
 from xgb2sql.dbt.target import Target, part_name, terms_name
 from xgb2sql.sql.job import Job
@@ -58,7 +58,9 @@ def steps(job: Job, target: Target) -> list[Step]:
     source, dialect = users_table(job), job.dialect
     for name in added_columns(target):
         if name in map(str.lower, job.options.kept):
-            raise Xgb2SqlError(f"--keep {name} has the name of an output column. Leave it out.")
+            raise Xgb2SqlError(
+                f"{flag('keep')} {name} has the name of an output column. Leave it out."
+            )
     overhead = DBT_OVERHEAD
     if target.unique_key:  # the hash and the last SELECT list the columns again
         names = [*source.keep * 4, *source.values.values(), *handover(job).columns]
@@ -80,14 +82,14 @@ def steps(job: Job, target: Target) -> list[Step]:
 
     if len(chain) > 1 and source.keeps_all and dialect.keeps_all_by == "row":
         raise Xgb2SqlError(
-            f"In {dialect.title} a chain of models cannot --keep '*'. Name the columns, or leave "
-            "out --max-bytes."
+            f"In {dialect.title} a chain of models cannot {flag('keep', '*')}. Name the columns, "
+            f"or leave out {flag('max_bytes')}."
         )
     most_views = adapter_for(dialect).chained_views
     if len(chain) > most_views and target.materialized == "view":
         raise Xgb2SqlError(
-            f"The model needs {len(chain)} views, one on another, and the limit is "
-            f"{most_views}. Use --materialized table."
+            f"The model needs {len(chain)} views, one on another, and the limit is {most_views}. "
+            f"Use {flag('materialized', 'table')}."
         )
     if len(chain) > 1:
         note(f"Too large for one statement, the model is a chain of {len(chain)} dbt models.")

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from xgb2sql.build.scorer import Compiled
-from xgb2sql.common.errors import Xgb2SqlError, note
+from xgb2sql.common.errors import Xgb2SqlError, flag, note
 from xgb2sql.common.text import listed, suggest
 from xgb2sql.dbt.generate import generate, verify_chain
 from xgb2sql.dbt.keywords import TargetKeywords, TeamKeys
@@ -34,7 +34,7 @@ def write(
     **options: Any,
 ) -> DbtChanges:
     if name is None:
-        raise Xgb2SqlError("--name is needed: the dbt model's name, such as churn_scores.")
+        raise Xgb2SqlError(f"{flag('name')} is needed: the dbt model's name, such as churn_scores.")
     project = Project(Path(project_dir), check)
     record = Record(project.folder)
     before = record.entry(name)
@@ -124,7 +124,7 @@ def _dialect(project: Project, recorded: str | None) -> str | None:
         return dialect
     note(
         "No profile says which warehouse this project uses, so the SQL is DuckDB's, and the model "
-        "will stop on any other. Choose with --dialect."
+        f"will stop on any other. Choose with {flag('dialect')}."
     )
     return None
 

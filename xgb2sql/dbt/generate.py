@@ -6,7 +6,7 @@ from os import PathLike
 from pathlib import Path
 
 from xgb2sql.build.scorer import Compiled
-from xgb2sql.common.errors import Xgb2SqlError, note
+from xgb2sql.common.errors import Xgb2SqlError, flag, note
 from xgb2sql.dbt.chain import Step, steps
 from xgb2sql.dbt.guard import guard_file
 from xgb2sql.dbt.health import drift_model_file, drift_test_file, labels_test_file
@@ -30,7 +30,10 @@ def generate(
 ) -> tuple[Job, list[Step]]:
     """Puts the files in the project's plan."""
     if options.table is not None:
-        raise Xgb2SqlError("A dbt model reads through --ref or --source. Leave out --table.")
+        raise Xgb2SqlError(
+            f"A dbt model reads through {flag('ref')} or {flag('source')}. Leave out "
+            f"{flag('table')}."
+        )
     kept = (*target.unique_key, *options.kept)
     job = Job(compiled.scorer, replace(options, keep=kept, statement=target.statement))
     jit.check_option(job)
@@ -82,7 +85,7 @@ def _parity_files(compiled: Compiled, job: Job, chain: list[Step], confirmed: bo
         checks = [make_check(compiled, job, step.part) for step in chain]
     except Xgb2SqlError as error:
         raise Xgb2SqlError(
-            f"{error} To go without the parity test, pass --no-parity-test."
+            f"{error} To go without the parity test, pass {flag('parity_test', False)}."
         ) from None
     for text in () if confirmed else checks[0].not_covered:
         note(f"The parity test does not cover everything: {text}")
@@ -103,7 +106,7 @@ def _reference(project: Project, job: Job, target: Target) -> Reference | None:
             return None
         raise Xgb2SqlError(
             f"There is no {source}, and the bins in {stored} are those of another model. Put the "
-            "rows there, or give --reference others."
+            f"rows there, or give {flag('reference')} others."
         )
     elif not project.check:
         note(f"There is no {source}, so the bins in {stored} stay as they are.")

@@ -1,6 +1,6 @@
 """Score exactly the rows that are new or have changed, as a hash of each tells."""
 
-from xgb2sql.common.errors import Xgb2SqlError
+from xgb2sql.common.errors import Xgb2SqlError, flag
 from xgb2sql.dbt.adapters import adapter_for
 from xgb2sql.dbt.chain import HASH_COLUMN, Step, added_columns
 from xgb2sql.dbt.jinja import literal, template
@@ -48,7 +48,8 @@ def _row_hash(job: Job, target: Target) -> str:
     adapter, source = adapter_for(job.dialect), users_table(job)
     if not adapter.row_hash:
         raise Xgb2SqlError(
-            f"{job.dialect.title} cannot tell which rows have changed. Use --materialized table."
+            f"{job.dialect.title} cannot tell which rows have changed. Use "
+            f"{flag('materialized', 'table')}."
         )
     kept = [adapter.whole_row.format("source_rows")] if source.keeps_all else source.keep
     values = map(adapter.each.format, dict.fromkeys([*kept, *source.values.values()]))

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import yaml
 
-from xgb2sql.common.errors import Xgb2SqlError
+from xgb2sql.common.errors import Xgb2SqlError, flag
 from xgb2sql.common.text import listed
 from xgb2sql.sql.syntax.dialect import NAMES
 
@@ -22,7 +22,7 @@ def profile_dialect(project: Path, profile: object) -> str | None:
     if kind not in NAMES:
         raise Xgb2SqlError(
             f"The project's profile is for {kind}, and there is no such dialect. If one of "
-            f"{listed(NAMES, most=len(NAMES))} suits it, say so with --dialect."
+            f"{listed(NAMES, most=len(NAMES))} suits it, say so with {flag('dialect')}."
         )
     return kind
 

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from xgb2sql.common.errors import Xgb2SqlError, note
+from xgb2sql.common.errors import Xgb2SqlError, flag, note
 from xgb2sql.common.files import Destination, Kind, read_bytes, write_files
 from xgb2sql.dbt.target import RECORD
 from xgb2sql.sql.publish.header import MARK
@@ -49,7 +49,7 @@ class Project:
         self.folder, self.check = folder, check
         file = folder / "dbt_project.yml"
         if not file.is_file():
-            raise Xgb2SqlError(f"There is no {file}. Point --project-dir at a dbt project.")
+            raise Xgb2SqlError(f"There is no {file}. Point {flag('project_dir')} at a dbt project.")
         try:
             settings = dict(yaml.safe_load(read_bytes(file)))
         except (yaml.YAMLError, TypeError, ValueError, RecursionError) as error:
@@ -153,11 +153,11 @@ def _require_ours(path: Path, text: str | None, owner: str) -> None:
         return
     if not (stamp := STAMP.match(text)) or stamp["owner"] != owner:
         raise Xgb2SqlError(
-            f"{path} exists, and xgb2sql did not write it for {owner}. Choose another --name, or "
-            "overwrite it with --force."
+            f"{path} exists, and xgb2sql did not write it for {owner}. Choose another "
+            f"{flag('name')}, or overwrite it with {flag('force', True)}."
         )
     if stamp["checksum"] != checksum(text[stamp.end() :]):
         raise Xgb2SqlError(
             f"{path} was edited after xgb2sql wrote it. Move the edits to {RECORD}, which takes "
-            "descriptions and dbt config, or discard them with --force."
+            f"descriptions and dbt config, or discard them with {flag('force', True)}."
         )

@@ -10,14 +10,14 @@ from typing import Any, Unpack, get_args
 
 import yaml
 
-from xgb2sql.common.errors import Xgb2SqlError, note, wording
+from xgb2sql.common.errors import Xgb2SqlError, note, spelling_options
 from xgb2sql.common.files import read_bytes
 from xgb2sql.common.text import suggest
 from xgb2sql.dbt import yaml_text
 from xgb2sql.dbt.keywords import EntryKeys, TeamKeys
 from xgb2sql.dbt.target import RECORD, Target
 from xgb2sql.options import ModelOptions, SqlOptions
-from xgb2sql.options.declaration import as_keywords, keywords_of, public
+from xgb2sql.options.declaration import keywords_of, public
 
 VERSION = 1
 EMPTY = f"""\
@@ -85,15 +85,13 @@ class Record:
     @contextmanager
     def blamed(self, name: str) -> Iterator[None]:
         """What goes wrong here is mended in the file, so messages name its keys, not flags."""
-        token = wording.set(as_keywords)
         try:
-            yield
+            with spelling_options(as_flags=False):
+                yield
         except Xgb2SqlError as error:
             if isinstance(error.args[0], str):
-                error.args = (f"{name} in {self.path}: {as_keywords(error.args[0])}",)
+                error.args = (f"{name} in {self.path}: {error.args[0]}",)
             raise
-        finally:
-            wording.reset(token)
 
     def _relative(self, path: Any) -> str:
         # The file itself may be a link, such as latest.json, which is to stay one.

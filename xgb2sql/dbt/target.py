@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypeAlias, get_args
 
-from xgb2sql.common.errors import Xgb2SqlError
+from xgb2sql.common.errors import Xgb2SqlError, flag
 from xgb2sql.common.text import listed
 from xgb2sql.dbt.jinja import literal, template
 from xgb2sql.options import Data, Statement
@@ -52,39 +52,50 @@ class Target:
             or len(self.name) > MAX_NAME_LENGTH
         ):
             raise Xgb2SqlError(
-                f"--name {self.name!r} will not do for a dbt model. Use up to {MAX_NAME_LENGTH} "
-                "letters, digits and underscores, as in churn_scores."
+                f"{flag('name')} {self.name!r} will not do for a dbt model. Use up to "
+                f"{MAX_NAME_LENGTH} letters, digits and underscores, as in churn_scores."
             )
         if bool(self.ref) == bool(self.source):
             raise Xgb2SqlError(
-                "Say what to score, with one of --ref MODEL and --source SOURCE.TABLE."
+                f"Say what to score, with one of {flag('ref', 'MODEL')} and "
+                f"{flag('source', 'SOURCE.TABLE')}."
             )
         if re.search(r"[(){}]|^\.|\.(sql|csv|)$", given := self.ref or self.source or ""):
             raise Xgb2SqlError(
-                f"{given!r} is not a bare name. Write --ref customers or --source raw.customers."
+                f"{given!r} is not a bare name. Write {flag('ref')} customers or {flag('source')} "
+                "raw.customers."
             )
         if self.source and not re.fullmatch(r"[^.]+\..+", self.source):
-            raise Xgb2SqlError(f"--source {self.source!r} lacks a part. Write it as raw.customers.")
+            raise Xgb2SqlError(
+                f"{flag('source')} {self.source!r} lacks a part. Write it as raw.customers."
+            )
         if self.ref and self.ref.lower() == self.name.lower():
             raise Xgb2SqlError(
-                "--name and --ref are the same model. Give the scores their own name."
+                f"{flag('name')} and {flag('ref')} are the same model. Give the scores their own "
+                "name."
             )
         if self.materialized not in (known := get_args(Materialized)):
             raise Xgb2SqlError(
-                f"--materialized cannot be {self.materialized!r}. Choose from {listed(known)}."
+                f"{flag('materialized')} cannot be {self.materialized!r}. Choose from "
+                f"{listed(known)}."
             )
         if (self.materialized == "incremental") != bool(self.unique_key):
             raise Xgb2SqlError(
-                "--materialized incremental and --unique-key go together. Give both."
+                f"{flag('materialized', 'incremental')} and {flag('unique_key')} go together. Give "
+                "both."
             )
         if self.scored_at and self.materialized == "view":
-            raise Xgb2SqlError("A view scores its rows whenever it is read. Leave out --scored-at.")
-        for flag, share in ("--warn-unseen", self.warn_unseen), ("--fail-unseen", self.fail_unseen):
+            raise Xgb2SqlError(
+                f"A view scores its rows whenever it is read. Leave out {flag('scored_at', True)}."
+            )
+        for keyword, share in ("warn_unseen", self.warn_unseen), ("fail_unseen", self.fail_unseen):
             if not 0 <= share <= 1:
-                raise Xgb2SqlError(f"{flag} is {share:g}. Give a share, from 0 to 1.")
+                raise Xgb2SqlError(f"{flag(keyword)} is {share:g}. Give a share, from 0 to 1.")
         require_limit(self.max_psi)
         if self.reference is None and self.max_psi != Target.max_psi:
-            raise Xgb2SqlError("--max-psi limits the drift from --reference. Give that too.")
+            raise Xgb2SqlError(
+                f"{flag('max_psi')} limits the drift from {flag('reference')}. Give that too."
+            )
 
     @property
     def upstream(self) -> str:

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 import duckdb
 
-from xgb2sql.common.errors import Xgb2SqlError
+from xgb2sql.common.errors import Xgb2SqlError, flag
 from xgb2sql.sql.syntax.dialect import load_dialect
 
 TABLE, KEY = "xgb_rows", "xgb_key"
@@ -33,6 +33,6 @@ def connect(data: str | None = None) -> Iterator[Connection]:
             if data is None:
                 raise Xgb2SqlError(f"DuckDB could not run the SQL. {cause}.") from None
             raise Xgb2SqlError(
-                f"Cannot score {data}. {cause}. Give Parquet, or CSV with a header. --column can "
-                "convert a column."
+                f"Cannot score {data}. {cause}. Give Parquet, or CSV with a header. "
+                f"{flag('columns')} can convert a column."
             ) from None

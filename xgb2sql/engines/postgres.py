@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
-from xgb2sql.common.errors import Xgb2SqlError
+from xgb2sql.common.errors import Xgb2SqlError, flag
 
 if TYPE_CHECKING:
     import psycopg
@@ -16,7 +16,9 @@ def connect(address: str) -> Iterator["psycopg.Connection[Any]"]:
     try:
         import psycopg
     except ImportError:
-        raise Xgb2SqlError('--connection needs psycopg: pip install "psycopg[binary]"') from None
+        raise Xgb2SqlError(
+            f'{flag("connection")} needs psycopg: pip install "psycopg[binary]"'
+        ) from None
     settings = _settings(address)
     try:
         # Whatever PGCLIENTENCODING says, the rows and our SQL may hold any character.
@@ -30,7 +32,8 @@ def connect(address: str) -> Iterator["psycopg.Connection[Any]"]:
         if password := settings.get("password"):
             cause = cause.replace(password, "***")
         raise Xgb2SqlError(
-            f"Postgres: {cause}. Check --connection, --table, --column and --quote."
+            f"Postgres: {cause}. Check {flag('connection')}, {flag('table')}, {flag('columns')} "
+            f"and {flag('quote')}."
         ) from None
 
 
@@ -45,7 +48,8 @@ def _settings(address: str) -> dict[str, Any]:
     stray = "@" in settings.get("host", "")[1:] + settings.get("dbname", "")
     if stray or not re.fullmatch(r"[\d,]*", settings.get("port", "")):
         raise Xgb2SqlError(
-            "--connection is not a Postgres address. Write postgresql://user@host:port/database, "
-            "and put the password in PGPASSWORD or ~/.pgpass, where it needs no escaping."
+            f"{flag('connection')} is not a Postgres address. Write "
+            "postgresql://user@host:port/database, and put the password in PGPASSWORD or "
+            "~/.pgpass, where it needs no escaping."
         )
     return settings

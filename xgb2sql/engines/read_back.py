@@ -6,7 +6,7 @@ from dataclasses import replace
 import sqlglot
 from sqlglot import exp
 
-from xgb2sql.common.errors import Xgb2SqlError
+from xgb2sql.common.errors import Xgb2SqlError, flag
 from xgb2sql.sql.job import Job
 from xgb2sql.sql.query.source import expression
 from xgb2sql.sql.syntax.dialect import Dialect, raw
@@ -33,7 +33,7 @@ def read_back(sql: str, dialect: Dialect) -> str:
     except sqlglot.errors.ParseError as error:
         raise Xgb2SqlError(
             f"sqlglot cannot read the SQL back at {error.errors[0]['highlight']!r}. If that is the "
-            "name of a column, pass --quote columns."
+            f"name of a column, pass {flag('quote', 'columns')}."
         ) from None
     for node in reversed(list(query.walk())):  # the innermost first
         if (rewritten := _in_duckdb(node, dialect)) is not None:

@@ -5,8 +5,7 @@ from dataclasses import dataclass, fields, replace
 from os import PathLike
 from typing import Any, Literal, TypeAlias, TypedDict
 
-from xgb2sql.common.errors import Xgb2SqlError
-from xgb2sql.options.declaration import flag_of
+from xgb2sql.common.errors import Xgb2SqlError, flag
 
 FilePath: TypeAlias = str | PathLike[str]
 Numbers: TypeAlias = float | Sequence[float]
@@ -49,7 +48,7 @@ class ModelKeywords(TypedDict, total=False):
     categories: Categories | None
     """Category labels, in the form {"feature": ["label of code 0", ...]}."""
     category_codes: bool
-    """Categorical columns that --categories does not list hold codes, not labels."""
+    """Categorical columns without labels in `categories` hold codes, not labels."""
     missing: float | None
     """A value that also means missing, such as -999, or 0 after training on a sparse matrix."""
     iterations: Iterations | None
@@ -193,7 +192,7 @@ class SqlOptions:
 def require_positive(**counts: int | None) -> None:
     for keyword, count in counts.items():
         if count is not None and count < 1:
-            raise Xgb2SqlError(f"{flag_of(keyword)} is {count}. Give a number of 1 or more.")
+            raise Xgb2SqlError(f"{flag(keyword)} is {count}. Give a number of 1 or more.")
 
 
 def as_names(names: str | Sequence[str] | None) -> tuple[str, ...]:

@@ -7,7 +7,6 @@ shows, the checks of each value, and the text of --help.
 import ast
 import functools
 import inspect
-import re
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from itertools import pairwise
@@ -26,7 +25,7 @@ from typing import (
     get_type_hints,
 )
 
-from xgb2sql.common.errors import Xgb2SqlError, worded, wording
+from xgb2sql.common.errors import Xgb2SqlError, flag
 from xgb2sql.common.text import suggest
 
 P = ParamSpec("P")
@@ -43,7 +42,7 @@ class KeywordError(Xgb2SqlError, TypeError):
     """A TypeError too, as for any other function that is called wrongly."""
 
 
-_SWITCHES: dict[str, bool] = {}  # every keyword declared so far, and whether its flag is a switch
+_DECLARED: set[str] = set()  # the keywords of every function
 
 
 @functools.cache
@@ -56,7 +55,7 @@ def keywords_of(declaration: Any) -> dict[str, Keyword]:
         if isinstance(key, ast.AnnAssign) and isinstance(below, ast.Expr):
             name, meaning = ast.unparse(key.target), " ".join(ast.literal_eval(below.value).split())
             keywords[name] = Keyword(hints[name], meaning, name in declaration.__required_keys__)
-            _SWITCHES[name] = hints[name] is bool
+            _DECLARED.add(name)
     for base in map(ast.unparse, node.bases):
         if base != "TypedDict":
             keywords |= keywords_of(getattr(module, base))
@@ -77,22 +76,15 @@ def public(function: Callable[P, T]) -> Callable[P, T]:
 
     @functools.wraps(function)
     def checked(*arguments: Any, **given: Any) -> T:
-        token = wording.set(wording.get(as_keywords))
-        try:
-            positional = {p.name: given.pop(p.name) for p in own if p.name in given}
-            return function(*arguments, **positional, **_checked(given, keywords))
-        except Xgb2SqlError as error:
-            error.args = tuple(worded(a) if isinstance(a, str) else a for a in error.args)
-            raise
-        finally:
-            wording.reset(token)
+        positional = {p.name: given.pop(p.name) for p in own if p.name in given}
+        return function(*arguments, **positional, **_checked(given, keywords))
 
     shown = [
         inspect.Parameter(name, rest.KEYWORD_ONLY, default=rest.empty if key.required else None)
         for name, key in keywords.items()
     ]
     checked.__dict__["__signature__"] = signature.replace(parameters=[*own, *shown])
-    meanings = (f"    {name}: {as_keywords(key.meaning)}" for name, key in keywords.items())
+    meanings = (f"    {name}: {key.meaning}" for name, key in keywords.items())
     checked.__doc__ = "\n".join([inspect.getdoc(function) or "", "", "Keyword Args:", *meanings])
     return checked
 
@@ -102,7 +94,7 @@ def _checked(given: Mapping[str, Any], keywords: Mapping[str, Keyword]) -> dict[
     for name, value in given.items():
         if name not in keywords:
             elsewhere = "It belongs to another call: see help() of compile and of Predictor."
-            hint = elsewhere if name in _SWITCHES else suggest(name, keywords)
+            hint = elsewhere if name in _DECLARED else suggest(name, keywords)
             raise KeywordError(f"There is no keyword {name!r} here. {hint}")
         if value is not None:
             try:
@@ -112,10 +104,10 @@ def _checked(given: Mapping[str, Any], keywords: Mapping[str, Keyword]) -> dict[
                     repr(value) if isinstance(value, str | Real) else f"a {type(value).__name__}"
                 )
                 raise KeywordError(
-                    f"{flag_of(name)} cannot be {shown}. Give {_described(keywords[name].hint)}."
+                    f"{flag(name)} cannot be {shown}. Give {_described(keywords[name].hint)}."
                 ) from None
     if lacking := [name for name, key in keywords.items() if key.required and name not in values]:
-        raise KeywordError(f"{flag_of(lacking[0])} is needed. {keywords[lacking[0]].meaning}")
+        raise KeywordError(f"{flag(lacking[0])} is needed. {keywords[lacking[0]].meaning}")
     return values
 
 
@@ -157,41 +149,3 @@ def _described(hint: Any) -> str:
     return (words | {Sequence: "a list", Mapping: "a dict", PathLike: "a path"}).get(
         kind, f"a {kind.__name__}"
     )
-
-
-RENAMED = {"statement": "--as", "columns": "--column"}
-WITHOUT_A_KEYWORD = {
-    "--no-parity-test": "parity_test=False",
-    "--emit-sql": "verification_sql",
-    "--json": "to_json()",
-    "-o DIR/": "with to_statements()",
-}
-FLAG = re.compile(
-    r"""(?<!\w)'[^']*'|"[^"]*"|-o DIR/|(?<![\w-])(?P<flag>--[a-z][a-z-]*)"""
-    r"""(?: (?:(?P<value>-?\d+(?:\.\d+)?|[A-Z]+(?:[.=,][A-Z]+)*\b|'[^']*'|(?<=dummies )\w\S*)"""
-    r"|(?P<word>all|best|table|view|function|auto|never|always|columns|incremental|exp|expm1)\b))?"
-)
-
-
-def flag_of(keyword: str) -> str:
-    return RENAMED.get(keyword, f"--{keyword.replace('_', '-')}")
-
-
-def as_keywords(message: str) -> str:
-    """`--iterations all` becomes `iterations='all'`. What stands in quotes is the user's text."""
-
-    def reworded(found: re.Match[str]) -> str:
-        flag = found["flag"] or found[0]
-        rest = found[0].removeprefix(flag)
-        name = next((name for name in _SWITCHES if flag_of(name) == flag), None)
-        if name is None:
-            return WITHOUT_A_KEYWORD.get(flag, flag) + rest
-        if _SWITCHES[name]:
-            return f"{name}=True{rest}"
-        if name == "dummies" and found["value"]:
-            return "dummies=" + repr(found["value"].strip("'").split(","))
-        if name == "columns" and (pair := re.fullmatch("'?(.*?)=(.*?)'?", found["value"] or "")):
-            return f"columns={{{pair[1]!r}: {pair[2]!r}}}"
-        return f"{name}={found['value'] or repr(found['word'])}" if rest else f"`{name}`"
-
-    return FLAG.sub(reworded, message)

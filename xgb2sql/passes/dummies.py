@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Container, Sequence
 from itertools import groupby
 
-from xgb2sql.common.errors import Xgb2SqlError, note
+from xgb2sql.common.errors import Xgb2SqlError, flag, note
 from xgb2sql.common.text import listed, suggest
 from xgb2sql.ir.columns import SPELLED_MISSING, Column
 from xgb2sql.ir.formulas import Formula, Input, Lookup, Preparation, Steps
@@ -23,10 +23,13 @@ def from_dummies(
     if lacking := [name for name in names if name not in owners]:
         stems = {f.name.rpartition("_")[0] for f in model.features} - {""}
         hint = suggest(lacking[0], sorted(stems)) if stems else "Leave it out."
-        raise Xgb2SqlError(f"--dummies: no feature's name starts with {lacking[0] + '_'!r}. {hint}")
+        raise Xgb2SqlError(
+            f"{flag('dummies')}: no feature's name starts with {lacking[0] + '_'!r}. {hint}"
+        )
     if both := [f.name for f in model.features if f.name in names]:
         raise Xgb2SqlError(
-            f"--dummies: {listed(both)} is a feature itself. Make its dummies with --column."
+            f"{flag('dummies')}: {listed(both)} is a feature itself. Make its dummies with "
+            f"{flag('columns')}."
         )
 
     runs = Counter(owner for owner, _ in groupby(owners))
@@ -34,7 +37,7 @@ def from_dummies(
         note(
             f"get_dummies puts a column's features side by side, and those of {name!r} are not. If "
             f"one, such as {model.features[owners.index(name)].name!r}, is a column of its own, "
-            "name it in --column."
+            f"name it in {flag('columns')}."
         )
 
     pairs = list(zip(model.features, owners, strict=True))

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from xgb2sql.common.errors import Xgb2SqlError
+from xgb2sql.common.errors import Xgb2SqlError, flag
 from xgb2sql.common.text import listed
 from xgb2sql.ir.columns import EXACT_IN_A_DOUBLE, Column
 from xgb2sql.preparation.features import Member
@@ -57,8 +57,8 @@ def raw_columns(
                 continue
             if own is None or not pd.api.types.is_numeric_dtype(own):
                 raise Xgb2SqlError(
-                    f"The model does not store the labels of {name!r}. Pass some rows as --data, "
-                    "in a pandas frame with the categories of training."
+                    f"The model does not store the labels of {name!r}. Pass some rows as "
+                    f"{flag('data')}, in a pandas frame with the categories of training."
                 )
         yield _raw_column(name, evidence)
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from xgb2sql.common.errors import Xgb2SqlError
+from xgb2sql.common.errors import Xgb2SqlError, flag
 from xgb2sql.ir import float32
 from xgb2sql.ir.formulas import Formula, Input, Lookup, Preparation, Shared, Steps, call
 from xgb2sql.ir.model import Among, Below, Model
@@ -118,7 +118,7 @@ class _Preparer:
                 fitted,
                 place,
                 reason,
-                "Check that it predicts, and that --data has the types of training.",
+                f"Check that it predicts, and that {flag('data')} has the types of training.",
             ) from None
 
     def _feature(self, member: Member, signal: Signal) -> Formula:

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from xgb2sql.common.errors import Xgb2SqlError, note
+from xgb2sql.common.errors import Xgb2SqlError, flag, note
 from xgb2sql.common.files import PARQUET_SUFFIXES
 from xgb2sql.common.text import listed
 from xgb2sql.ir.columns import Column
@@ -94,7 +94,9 @@ def sample_of(data: Data) -> Any:
 
         path = Path(data)
         if not path.exists():
-            raise Xgb2SqlError(f"There is no file {path}. Give --data a CSV or Parquet file.")
+            raise Xgb2SqlError(
+                f"There is no file {path}. Give {flag('data')} a CSV or Parquet file."
+            )
         if path.is_dir():
             path = min(path.rglob("*.parquet"), default=path)
         if path.suffix.lower() not in PARQUET_SUFFIXES:

@@ -8,7 +8,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, TypedDict
 
-from xgb2sql.common.errors import Xgb2SqlError
+from xgb2sql.common.errors import Xgb2SqlError, flag
 from xgb2sql.common.files import Destination, Kind, write_files
 from xgb2sql.options import FilePath
 
@@ -44,14 +44,16 @@ class Exports:
 
     def __init__(self, csv: FilePath | None, plot: FilePath | None, *inputs: object) -> None:
         if csv and plot and Path(csv).resolve() == Path(plot).resolve():
-            raise Xgb2SqlError("--csv and --plot name the same file. Give each its own.")
+            raise Xgb2SqlError(
+                f"{flag('csv')} and {flag('plot')} name the same file. Give each its own."
+            )
         self._table = Destination(csv, CSV, *inputs) if csv else None
         self._picture = Destination(plot, PICTURE, *inputs) if plot else None
         if plot and Path(plot).suffix.lower() not in PICTURE.suffixes:
             name = Path(plot).name
-            raise Xgb2SqlError(f"--plot cannot write {name}. End the name in .png or .svg.")
+            raise Xgb2SqlError(f"{flag('plot')} cannot write {name}. End the name in .png or .svg.")
         if plot and not find_spec("matplotlib"):
-            raise Xgb2SqlError("--plot needs matplotlib: pip install matplotlib")
+            raise Xgb2SqlError(f"{flag('plot')} needs matplotlib: pip install matplotlib")
 
     def write(self, table: str, draw: "Callable[[Figure], None]") -> None:
         files = {self._table: table.encode()} if self._table else {}

@@ -1,13 +1,12 @@
 """What a model is, what it needs, and where it fits."""
 
 import json
-import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 
 from xgb2sql.build.risks import input_risks
 from xgb2sql.build.scorer import Compiled
-from xgb2sql.common.errors import Xgb2SqlError, worded
+from xgb2sql.common.errors import Xgb2SqlError, flag
 from xgb2sql.common.text import counted, listed, table
 from xgb2sql.frontends.xgboost.booster import Booster, dotted
 from xgb2sql.frontends.xgboost.labels import unlabelled
@@ -132,8 +131,8 @@ def summarize(compiled: Compiled, options: SqlOptions) -> Summary:
             if index != scorer.offset
         ),
         unused_features=tuple(c.name for i, c in enumerate(scorer.columns) if i not in scorer.used),
-        needs=tuple(map(worded, _needs(compiled, lacking))),
-        advice=tuple(map(worded, _advice(compiled, options))),
+        needs=tuple(_needs(compiled, lacking)),
+        advice=tuple(_advice(compiled, options)),
         sizes=tuple(_size(job, whole, name) for name in dict.fromkeys([*FIRST_DIALECTS, *NAMES])),
     )
 
@@ -142,11 +141,14 @@ def _needs(compiled: Compiled, lacking: dict[int, str]) -> Iterator[str]:
     booster, model = compiled.origin.booster, compiled.draft.model
     if not booster.has_names and model.used and not compiled.origin.pipeline:
         count = len(model.features)
-        yield f"--feature-names, with {count:,} names, unless the columns are f0, f1, ..."
+        yield f"{flag('feature_names')}, with {count:,} names, unless the columns are f0, f1, ..."
     if lacking:
         state = "damaged" if lacking.keys() & booster.damaged_labels.keys() else "not stored"
         names = listed(lacking.values())
-        yield f"--categories or --category-codes: the labels of {names} are {state}"
+        yield (
+            f"{flag('categories')} or {flag('category_codes', True)}: the labels of {names} are "
+            f"{state}"
+        )
 
 
 def _advice(compiled: Compiled, options: SqlOptions) -> Iterator[str]:
@@ -157,7 +159,7 @@ def _advice(compiled: Compiled, options: SqlOptions) -> Iterator[str]:
     yield from scorer.remarks
     yield from input_risks(scorer, compiled.origin)
     if model.objective.log_odds and booster.class_weight != 1 and not scorer.shifts:
-        yield "--undo-class-weight corrects the probabilities for scale_pos_weight"
+        yield f"{flag('undo_class_weight', True)} corrects the probabilities for scale_pos_weight"
     if not compiled.origin.pipeline:
         yield from _what_training_may_have_done(scorer, booster)
     if (
@@ -166,8 +168,8 @@ def _advice(compiled: Compiled, options: SqlOptions) -> Iterator[str]:
     ):
         splits = sum(count_splits(tree.root) for tree in merged)
         yield (
-            f"--merge-trees would pay: it leaves {counted(len(merged), 'tree')} "
-            f"and {counted(splits, 'split')}"
+            f"{flag('merge_trees', True)} would pay: it leaves {counted(len(merged), 'tree')} and "
+            f"{counted(splits, 'split')}"
         )
 
 
@@ -175,16 +177,20 @@ def _what_training_may_have_done(scorer: Scorer, booster: Booster) -> Iterator[s
     model = scorer.model
     if model.rounds < booster.model.rounds:
         yield (
-            "--iterations all matches Booster.predict, which does not stop early, and is needed "
-            "if training went on after the best iteration was recorded"
+            f"{flag('iterations', 'all')} matches Booster.predict, which does not stop early, and "
+            "is needed if training went on after the best iteration was recorded"
         )
     if "missing" not in scorer.settings:
-        yield "--missing is needed if training used a stand-in such as -999, or a sparse matrix (0)"
+        yield (
+            f"{flag('missing')} is needed if training used a stand-in such as -999, or a sparse "
+            "matrix (0)"
+        )
     if not scorer.preparation and (stems := likely_dummies(model)):
-        names = shlex.quote(",".join(stems))
-        yield f"--dummies {names} reads the raw columns, if pd.get_dummies made these features"
+        yield (
+            f"{flag('dummies', stems)} reads the raw columns, if pd.get_dummies made these features"
+        )
     if model.objective.name in COUNTS and scorer.offset is None:
-        yield "--offset 'LN(exposure)' is needed if training used a base_margin"
+        yield f"{flag('offset', 'LN(exposure)')} is needed if training used a base_margin"
 
 
 def _size(job: Job, whole: Part, name: str) -> Size:
@@ -198,7 +204,7 @@ def _size(job: Job, whole: Part, name: str) -> Size:
         if dialect.compacts and not dialect.walks_arrays:
             compact = statement(job, replace(whole, compact=True)).size
     except Xgb2SqlError as error:
-        return Size(name, None, None, False, False, worded(str(error)))
+        return Size(name, None, None, False, False, str(error))
     smallest = min(usual, compact)
     query, view = (
         options.max_bytes or limit for limit in (dialect.max_query_bytes, dialect.max_view_bytes)

@@ -6,6 +6,7 @@ from typing import Any
 
 from xgb2sql.build.risks import input_risks
 from xgb2sql.build.scorer import Compiled
+from xgb2sql.common.errors import flag
 from xgb2sql.common.text import listed
 from xgb2sql.frontends.xgboost.booster import dotted
 from xgb2sql.frontends.xgboost.oracle import INSTALLED
@@ -15,7 +16,6 @@ from xgb2sql.sql.query.scoring import Scoring
 from xgb2sql.sql.query.source import inexact_divisions, on_integers, option_for
 from xgb2sql.verification.values import UNSEEN, encoded
 
-CONFIRM = "If that is right, confirm the scores with --expected."
 MAX_STRANGERS = 1_000  # distinct ones to remember for each column
 
 
@@ -76,10 +76,11 @@ class Doubts:
                 yield (
                     f"{column.name!r} has text labels, such as {listed(column.labels or (), 3)}, "
                     f"and its column holds {'booleans' if bool in spelled else 'floats'}, which "
-                    "SQL does not spell as Python's str does. Make those texts with --column."
+                    "SQL does not spell as Python's str does. Make those texts with "
+                    f"{flag('columns')}."
                 )
             elif index not in confirmed and (problem := self._problem(index, column)):
-                yield f"{problem} {CONFIRM}"
+                yield f"{problem} If that is right, confirm the scores with {flag('expected')}."
 
     def _problem(self, index: int, column: Column) -> str | None:
         count, name = self._unseen[index], column.name
@@ -87,18 +88,19 @@ class Doubts:
         if count and not column.labels:
             return (
                 f"{name!r} was a boolean in training, and {count:,} rows hold other numbers, such "
-                f"as {examples}. Say with --column which of them are true."
+                f"as {examples}. Say with {flag('columns')} which of them are true."
             )
         if 2 * count > self._present[index]:
             return (
                 f"{count:,} of the {self._present[index]:,} values of {name!r} are labels that "
                 f"training never saw, such as {examples}. It knows {listed(column.labels or ())}. "
-                "Mend their case or spelling with --column."
+                f"Mend their case or spelling with {flag('columns')}."
             )
         if self._nulls[index] and (absent := SPELLED_MISSING.intersection(column.labels or ())):
             return (
                 f"{name!r} holds NULL, and training saw the label {min(absent)!r}, which "
-                "astype(str) makes of a missing value. Supply it with --column and COALESCE."
+                f"astype(str) makes of a missing value. Supply it with {flag('columns')} and "
+                "COALESCE."
             )
         return None
 
@@ -111,9 +113,14 @@ def not_covered(job: Job, own_rows: bool) -> list[str]:
     if own_rows:
         return [
             f"whether {', '.join(given)} computes what training saw, since both sides took its "
-            "result. Pass --expected to check that."
+            f"result. Pass {flag('expected')} to check that."
         ]
-    return [f"generated rows bypass {', '.join(given)}. Pass --data and --expected to check that."]
+    return [
+        (
+            f"generated rows bypass {', '.join(given)}. Pass {flag('data')} and {flag('expected')} "
+            "to check that."
+        )
+    ]
 
 
 def explanations(
@@ -136,9 +143,9 @@ def explanations(
             )
     if has_expected:
         yield (
-            "--expected must hold your own predictions, unrounded and not rebalanced. If it does, "
-            "check --missing (0 after training on a sparse matrix) and --iterations, and for a "
-            "dump --objective and --base-score."
+            f"{flag('expected')} must hold your own predictions, unrounded and not rebalanced. If "
+            f"it does, check {flag('missing')} (0 after training on a sparse matrix) and "
+            f"{flag('iterations')}, and for a dump {flag('objective')} and {flag('base_score')}."
         )
     elif release and release[:2] != INSTALLED[:2]:
         yield (

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from xgb2sql.build.scorer import Compiled
-from xgb2sql.common.errors import Xgb2SqlError
+from xgb2sql.common.errors import Xgb2SqlError, flag, spelling_options
 from xgb2sql.common.text import counted
 from xgb2sql.ir.columns import Value
 from xgb2sql.ir.routing import Array
@@ -78,7 +78,7 @@ class Check:
         if limit is not None and smallest > limit:
             raise Xgb2SqlError(
                 f"With one probe row the check takes {smallest:,} bytes, and the limit is "
-                f"{limit:,}. Raise --max-bytes."
+                f"{limit:,}. Raise {flag('max_bytes')}."
             )
         allowed = min(limit or math.inf, smallest + MAX_ROW_BYTES)
         return bisect_right(range(1, len(self.leaves_reached) + 1), allowed, key=size)
@@ -122,7 +122,8 @@ def make_check(compiled: Compiled, job: Job, part: Part) -> Check:
     brought, wanted, unscored = _answers(compiled, job, part, rows, len(reached))
     columns |= {name: list(map(dialect.number, sums.tolist())) for name, sums in brought.items()}
     expected, conditions, errors = _expectations(wanted, unscored, part.last, dialect)
-    gaps, chosen = not_covered(job, own_rows=False), None
+    with spelling_options(as_flags=True):  # the SQL is the same, whoever asks for it
+        gaps, chosen = not_covered(job, own_rows=False), None
     if part.last and job.explanation:
         oracle, judge = oracle_for(compiled), Judge(scorer, job.explanation)
         shares = oracle.contributions(rows, len(reached))

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from xgb2sql.common.errors import Xgb2SqlError
+from xgb2sql.common.errors import Xgb2SqlError, flag
 from xgb2sql.common.text import counted
 from xgb2sql.frontends.source import Predictions
 from xgb2sql.ir.routing import Array
@@ -35,8 +35,8 @@ class Expected:
         classes_do = scorer.multiclass and not scorer.shifts
         if width not in (scorer.scores, 1 if classes_do else scorer.scores):
             raise Xgb2SqlError(
-                f"xgboost predicts {counted(scorer.scores, 'number')} for each row, and --expected "
-                f"has {width}. Give one for each, in order."
+                f"xgboost predicts {counted(scorer.scores, 'number')} for each row, and "
+                f"{flag('expected')} has {width}. Give one for each, in order."
             )
         return found
 
@@ -47,8 +47,8 @@ class Expected:
     def require_rows(self, count: int) -> None:
         if self.array is not None and len(self.array) != count:
             raise Xgb2SqlError(
-                f"--expected has {counted(len(self.array), 'row')}, and --data has {count:,}. "
-                "Give a prediction for each row, in the same order."
+                f"{flag('expected')} has {counted(len(self.array), 'row')}, and {flag('data')} has "
+                f"{count:,}. Give a prediction for each row, in the same order."
             )
 
     def predictions(self, columns: Sequence[Sequence[Any]], start: int, rows: int) -> Predictions:
@@ -56,8 +56,8 @@ class Expected:
         scores = self.scorer.scores
         if values.shape[1] < scores and (strays := values[~np.isin(values, range(scores))]).size:
             raise Xgb2SqlError(
-                f"--expected holds {strays[0]:g}, and a single column must hold class numbers, "
-                f"0 to {scores - 1}. For probabilities, give one for each class."
+                f"{flag('expected')} holds {strays[0]:g}, and a single column must hold class "
+                f"numbers, 0 to {scores - 1}. For probabilities, give one for each class."
             )
         return Predictions(values)
 
@@ -67,5 +67,5 @@ def _numbers(values: Any) -> Array:
         return np.atleast_1d(np.asarray(values, np.float64))
     except (TypeError, ValueError) as error:
         raise Xgb2SqlError(
-            f"--expected must hold numbers, such as probabilities ({str(error)[:80]})."
+            f"{flag('expected')} must hold numbers, such as probabilities ({str(error)[:80]})."
         ) from None

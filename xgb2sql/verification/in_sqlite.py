@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
 
-from xgb2sql.common.errors import Xgb2SqlError
+from xgb2sql.common.errors import Xgb2SqlError, flag
 from xgb2sql.engines.duck import TABLE
 from xgb2sql.verification.feeds import Chunk, DuckDB, batch_size
 from xgb2sql.verification.probes import Probes
@@ -57,7 +57,7 @@ def if_it_is_the_target(rows: DuckDB) -> Iterator[SQLite | DuckDB]:
     except (sqlite3.Error, OverflowError) as error:
         raise Xgb2SqlError(
             f"SQLite {sqlite3.sqlite_version} could not run the SQL: {error}. It takes 3.38 or "
-            "later, with the math functions. Check the columns' types, and any --column."
+            f"later, with the math functions. Check the columns' types, and any {flag('columns')}."
         ) from None
 
 

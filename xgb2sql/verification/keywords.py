@@ -34,8 +34,8 @@ class VerifyFirstKeywords(TypedDict, total=False):
 
 class VerifyKeywords(RowsKeywords, SqlKeywords, total=False):
     connection: str | None
-    """Run on this Postgres server, read-only, on --table if that is given."""
+    """Run on this Postgres server, read-only, and on the source table if one is given."""
     sample: int
-    """How many rows of --table to check there. Default: 10000."""
+    """How many rows of the table to check there. Default: 10000."""
     progress: Progress | None
     """Called with the rows done and the rows in all."""

@@ -9,7 +9,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from xgb2sql.build.scorer import Compiled
-from xgb2sql.common.errors import Xgb2SqlError
+from xgb2sql.common.errors import Xgb2SqlError, flag
 from xgb2sql.frontends.saved import Recording
 from xgb2sql.frontends.source import Oracle, Predictions
 from xgb2sql.frontends.xgboost.booster import Booster
@@ -38,8 +38,8 @@ def oracle_for(compiled: Compiled, own_rows: bool = False, data: Data = None) ->
     if own_rows and isinstance(source, Recording):
         raise Xgb2SqlError(
             "A saved predictor holds the pipeline's answers for generated rows only. Add its "
-            "predictions to your rows and name them with --expected, or verify the pipeline "
-            "itself in Python."
+            f"predictions to your rows and name them with {flag('expected')}, or verify the "
+            "pipeline itself in Python."
         )
     return _OfPipeline(
         source if data is None else source.typed_as(data), compiled.origin.booster, compiled.scorer

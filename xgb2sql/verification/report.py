@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from xgb2sql.common.errors import Xgb2SqlError
+from xgb2sql.common.errors import Xgb2SqlError, flag
 from xgb2sql.common.text import counted
 
 
@@ -100,7 +100,9 @@ def _some(features: Mapping[str, object], most: int = 12) -> str:
     shown = [
         f"{name}={'NULL' if value is None else repr(value)}" for name, value in features.items()
     ]
-    return ", ".join(shown[:most]) + (", ... (--json has them all)" if shown[most:] else "")
+    return ", ".join(shown[:most]) + (
+        f", ... ({flag('json')} has them all)" if shown[most:] else ""
+    )
 
 
 def _strict(value: Any) -> Any:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from xgb2sql.build.scorer import Compiled
-from xgb2sql.common.errors import Xgb2SqlError, note, worded
+from xgb2sql.common.errors import Xgb2SqlError, flag, note
 from xgb2sql.data import rows as data
 from xgb2sql.engines import duck, postgres
 from xgb2sql.engines.duck import KEY
@@ -77,7 +77,9 @@ def run(
                 if progress:
                     progress(tally.rows, feed.size)
     if not tally.rows:
-        raise Xgb2SqlError(f"{job.options.table} has no rows. Leave out --table to generate some.")
+        raise Xgb2SqlError(
+            f"{job.options.table} has no rows. Leave out {flag('table')} to generate some."
+        )
 
     judge = expected or oracle
     assert judge
@@ -106,10 +108,10 @@ def run(
         rows_with_unseen_labels=doubts.rows_with_unseen_labels,
         unseen_labels=doubts.unseen_labels,
         worst=tuple(found for _, found in tally.worst),
-        notes=tuple(map(worded, notes)),
+        notes=tuple(notes),
         rows_without_score=tally.without_score,
-        problems=tuple(map(worded, problems)),
-        not_covered=tuple(map(worded, gaps)),
+        problems=tuple(problems),
+        not_covered=tuple(gaps),
     )
 
 
@@ -167,11 +169,17 @@ def _feed(job: Job, rows: Rows, probes: Probes, expected: Expected | None) -> It
 
 def _check_usage(job: Job, rows: Rows, own_rows: bool, expected: Expected | None) -> None:
     if rows.connection is not None and rows.data is not None:
-        raise Xgb2SqlError("--connection checks generated rows or --table. Leave out --data.")
+        raise Xgb2SqlError(
+            f"{flag('connection')} checks generated rows or {flag('table')}. Leave out "
+            f"{flag('data')}."
+        )
     if rows.connection is not None and not job.dialect.plpgsql:
         raise Xgb2SqlError(
-            f"--connection is for Postgres. For {job.dialect.title}, use --emit-sql."
+            f"{flag('connection')} is for Postgres. For {job.dialect.title}, use "
+            f"{flag('emit_sql')}."
         )
     require_positive(sample=rows.sample)
     if expected and not (own_rows if expected.columns else rows.data is not None):
-        raise Xgb2SqlError("--expected goes with your own rows. Pass those with --data.")
+        raise Xgb2SqlError(
+            f"{flag('expected')} goes with your own rows. Pass those with {flag('data')}."
+        )

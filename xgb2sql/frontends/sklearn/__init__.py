@@ -12,7 +12,7 @@ from typing import Any
 import sklearn
 from scipy import sparse
 
-from xgb2sql.common.errors import Xgb2SqlError, note
+from xgb2sql.common.errors import Xgb2SqlError, flag, note
 from xgb2sql.frontends.sklearn.oracle import PipelineOracle
 from xgb2sql.frontends.sklearn.wrappers import Unwrapper
 from xgb2sql.frontends.source import Origin, Pipeline
@@ -49,7 +49,8 @@ def read(fitted: Any, options: ModelOptions, data: Data) -> Origin:
     if not schema.is_sparse and not graph.names and sparse_features(members[0].model):
         note(
             "This pipeline seems to have been fitted on a sparse matrix, in which xgboost takes 0 "
-            "for missing. If so, the scores are wrong unless you pass that matrix as --data."
+            "for missing. If so, the scores are wrong unless you pass that matrix as "
+            f"{flag('data')}."
         )
 
     pipeline = Pipeline(
@@ -76,8 +77,8 @@ def _names(graph: Graph, given: Sequence[str] | None, sample: Any) -> list[str]:
     names = graph.names or list(given or (f"f{index}" for index in range(count)))
     if given is not None and (list(given) != names or len(set(names)) != count):
         raise Xgb2SqlError(
-            f"--feature-names must name the pipeline's {count:,} raw columns, each once and in the "
-            "order of training. To read one from another column, use --column."
+            f"{flag('feature_names')} must name the pipeline's {count:,} raw columns, each once "
+            f"and in the order of training. To read one from another column, use {flag('columns')}."
         )
     for signal, name in zip(graph.raw.signals, names, strict=True):
         signal.source.name = name

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
-from xgb2sql.common.errors import Xgb2SqlError
+from xgb2sql.common.errors import Xgb2SqlError, flag
 from xgb2sql.frontends.xgboost.booster import MALFORMED, Booster, own_classes, own_missing
 from xgb2sql.frontends.xgboost.document import read_document
 from xgb2sql.frontends.xgboost.dump import read_dump
@@ -20,8 +20,9 @@ def read(data: bytes, origin: str, options: ModelOptions) -> Booster:
         given = options.objective, options.base_score, options.num_class, options.num_parallel_tree
         if any(option is not None for option in given):
             raise Xgb2SqlError(
-                f"{origin} records its own objective and intercept. Leave out --objective, "
-                "--base-score, --num-class and --num-parallel-tree, which are for dumps."
+                f"{origin} records its own objective and intercept. Leave out {flag('objective')}, "
+                f"{flag('base_score')}, {flag('num_class')} and {flag('num_parallel_tree')}, which "
+                "are for dumps."
             )
         saved = read_document(content, data)
     except MALFORMED as error:

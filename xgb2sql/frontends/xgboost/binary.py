@@ -9,7 +9,7 @@ import re
 import struct
 from typing import Any
 
-from xgb2sql.common.errors import note
+from xgb2sql.common.errors import flag, note
 
 MARKER = b"binf"  # which most releases before 1.1 leave out
 LAST_WRITER = (3, 0)
@@ -60,8 +60,8 @@ def _release(major: int, minor: int, objective: str) -> tuple[int, ...]:
     if (major, minor, objective) == (1, 3, "binary:logitraw"):
         note(
             "The file does not say which xgboost 1.3 wrote it. Assumed: 1.3.1 or later, since "
-            "1.3.0 gives binary:logitraw another intercept. "
-            "Check with: xgb2sql verify --data FILE --expected COLUMN"
+            "1.3.0 gives binary:logitraw another intercept. Check with: xgb2sql verify "
+            f"{flag('data', 'FILE')} {flag('expected', 'COLUMN')}"
         )
         return (1, 3, 1)
     return (major, minor) if major else (0,)

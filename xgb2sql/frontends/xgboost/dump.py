@@ -4,7 +4,7 @@ import math
 import re
 from typing import Any, Literal
 
-from xgb2sql.common.errors import Xgb2SqlError, note
+from xgb2sql.common.errors import Xgb2SqlError, flag, note
 from xgb2sql.common.text import counted, listed
 from xgb2sql.frontends.xgboost import objectives
 from xgb2sql.frontends.xgboost.booster import NEWEST_RELEASE, Booster, dotted, within_limit
@@ -22,24 +22,26 @@ def read_dump(content: str | list[Any], origin: str, options: ModelOptions) -> B
     if options.objective is None or options.base_score is None:
         raise Xgb2SqlError(
             f"{origin} is a dump, which records neither the objective nor the intercept. Pass "
-            "--objective and --base-score, and --num-class for several classes or targets. "
-            'In json.loads(booster.save_config())["learner"] they are objective.name, and '
-            "base_score and num_class under learner_model_param. If you still have the booster, "
-            "its save_model writes a file that needs none of them."
+            f"{flag('objective')} and {flag('base_score')}, and {flag('num_class')} for several "
+            'classes or targets. In json.loads(booster.save_config())["learner"] they are '
+            "objective.name, and base_score and num_class under learner_model_param. If you still "
+            "have the booster, its save_model writes a file that needs none of them."
         )
     usual = 2 if options.objective == "reg:normal" else 1  # a mean and a log variance
     outputs = within_limit(options.num_class or usual, "outputs")
     parallel = options.num_parallel_tree or 1
     if options.objective.startswith("multi:") and outputs == 1:
-        raise Xgb2SqlError("A dump does not record the number of classes. Pass --num-class.")
+        raise Xgb2SqlError(
+            f"A dump does not record the number of classes. Pass {flag('num_class')}."
+        )
     objective, intercepts, _ = objectives.resolve(
         options.objective, as_tuple(options.base_score), outputs, NEWEST_RELEASE
     )
     if len(dumped) % (outputs * parallel):
         raise Xgb2SqlError(
             f"{origin} has {counted(len(dumped), 'tree')}, which do not make whole rounds of "
-            f"{outputs * parallel}. Check --num-class and --num-parallel-tree, and that the file "
-            "is not cut off."
+            f"{outputs * parallel}. Check {flag('num_class')} and {flag('num_parallel_tree')}, and "
+            "that the file is not cut off."
         )
 
     features, has_names = _features(dumped, options)
@@ -79,8 +81,9 @@ def _features(dumped: list[Nodes], options: ModelOptions) -> tuple[tuple[Feature
     if has_names:
         if given and (lacking := seen.keys() - set(given)):
             raise Xgb2SqlError(
-                f"The dump has feature names of its own, and --feature-names lacks "
-                f"{listed(sorted(lacking))}. To rename a feature, use --column FEATURE=COLUMN."
+                f"The dump has feature names of its own, and {flag('feature_names')} lacks "
+                f"{listed(sorted(lacking))}. To rename a feature, use "
+                f"{flag('columns', {'FEATURE': 'COLUMN'})}."
             )
         names = list(given or sorted(seen))
     else:
@@ -91,8 +94,9 @@ def _features(dumped: list[Nodes], options: ModelOptions) -> tuple[tuple[Feature
         ):
             raise Xgb2SqlError(
                 f"The dump's {listed(sorted(seen))} can be positions, or the names that "
-                "--feature-names has in other positions. Leave out --feature-names, and rename "
-                "any that need it with --column FEATURE=COLUMN."
+                f"{flag('feature_names')} has in other positions. Leave out "
+                f"{flag('feature_names')}, and rename any that need it with "
+                f"{flag('columns', {'FEATURE': 'COLUMN'})}."
             )
         count = max([len(given or ()), *(int(name[1:]) + 1 for name in seen)])
         names = [f"f{index}" for index in range(within_limit(count, "features"))]
@@ -158,15 +162,18 @@ def _check_booleans(node: Node, features: tuple[Feature, ...], decided: frozense
 def _assumptions(model: Model, parallel: int) -> str:
     assumed = [
         "the booster is not dart, whose tree weights a dump loses",
-        f"every round counts, {model.rounds:,} in all (after early stopping, pass --iterations)",
+        f"every round counts, {model.rounds:,} in all (after early stopping, pass "
+        f"{flag('iterations')})",
     ]
     if model.outputs > 1 and parallel == 1:
-        assumed.append(f"tree i adds to output i mod {model.outputs} (else --num-parallel-tree)")
+        assumed.append(
+            f"tree i adds to output i mod {model.outputs} (else {flag('num_parallel_tree')})"
+        )
     if any(feature.kind == "boolean" for feature in model.features):
         assumed.append("each split on a boolean separates false from true")
     if model.objective.link is Link.SORTED:
         assumed.append(f"quantiles are sorted, as xgboost {dotted(NEWEST_RELEASE)} does")
     return (
-        f"A dump does not tell everything. Assumed: {'; '.join(assumed)}. "
-        "Check with: xgb2sql verify --data FILE --expected COLUMN"
+        f"A dump does not tell everything. Assumed: {'; '.join(assumed)}. Check with: xgb2sql "
+        f"verify {flag('data', 'FILE')} {flag('expected', 'COLUMN')}"
     )

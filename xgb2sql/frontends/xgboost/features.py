@@ -6,7 +6,7 @@ from dataclasses import replace
 from itertools import pairwise
 from typing import Any
 
-from xgb2sql.common.errors import Xgb2SqlError
+from xgb2sql.common.errors import Xgb2SqlError, flag
 from xgb2sql.common.text import listed
 from xgb2sql.frontends.xgboost.booster import Booster, Release, within_limit
 from xgb2sql.ir.model import Feature, Label
@@ -57,15 +57,18 @@ def with_names(saved: Booster, names: Sequence[str] | None) -> Booster:
     features = saved.model.features
     if saved.has_names and list(names) != [feature.name for feature in features]:
         raise Xgb2SqlError(
-            "The model has feature names of its own, and --feature-names differs from them. "
-            "To read a feature from another column, use --column FEATURE=COLUMN."
+            f"The model has feature names of its own, and {flag('feature_names')} differs from "
+            "them. To read a feature from another column, use "
+            f"{flag('columns', {'FEATURE': 'COLUMN'})}."
         )
     if len(names) != len(features):
         raise Xgb2SqlError(
-            f"--feature-names has {len(names)} names, and the model has {len(features)} features. "
-            "Name every feature, used or not, in the order of training."
+            f"{flag('feature_names')} has {len(names)} names, and the model has {len(features)} "
+            "features. Name every feature, used or not, in the order of training."
         )
     if repeated := [name for name, times in Counter(names).items() if times > 1]:
-        raise Xgb2SqlError(f"--feature-names repeats {listed(repeated)}. Give each name once.")
+        raise Xgb2SqlError(
+            f"{flag('feature_names')} repeats {listed(repeated)}. Give each name once."
+        )
     renamed = tuple(replace(old, name=str(new)) for old, new in zip(features, names, strict=True))
     return replace(saved, model=replace(saved.model, features=renamed), has_names=True)

@@ -8,7 +8,7 @@ from itertools import accumulate, pairwise
 from pathlib import Path
 from typing import Any
 
-from xgb2sql.common.errors import Xgb2SqlError, note
+from xgb2sql.common.errors import Xgb2SqlError, flag, note
 from xgb2sql.common.files import read_bytes
 from xgb2sql.common.text import listed, suggest
 from xgb2sql.frontends.xgboost.booster import Booster, dotted
@@ -31,7 +31,9 @@ def with_labels(saved: Booster, options: ModelOptions) -> Model:
             features[categorical[name]] = replace(features[categorical[name]], labels=labels)
         elif saved.data is not None:  # a dump does not show the features that no split uses
             remedy = suggest(name, categorical) if categorical else "The model has none."
-            raise Xgb2SqlError(f"--categories: {name!r} is not a categorical feature. {remedy}")
+            raise Xgb2SqlError(
+                f"{flag('categories')}: {name!r} is not a categorical feature. {remedy}"
+            )
     model = replace(saved.model, features=tuple(features)) if categorical else saved.model
     for index in categorical.values():
         _check_count(model, index)
@@ -74,10 +76,11 @@ def require_labels(model: Model, saved: Booster) -> None:
         )
     name = json.dumps(next(iter(lacking.values())), ensure_ascii=False)
     raise Xgb2SqlError(
-        f'{cause} Pass --categories FILE, with JSON such as {{{name}: ["label of code 0", ...]}}, '
-        f"in the order of training: list(frame[{name}].cat.categories) in pandas, or "
+        f'{cause} Pass {flag("categories", "FILE")}, with JSON such as {{{name}: ["label of code '
+        f'0", ...]}}, in the order of training: list(frame[{name}].cat.categories) in pandas, or '
         f"levels(frame[[{name}]]) in R. If the table holds the codes themselves, pass "
-        "--category-codes. They start at 0, and R's start at 1: store as.integer(x) - 1."
+        f"{flag('category_codes', True)}. They start at 0, and R's start at 1: store as.integer(x) "
+        "- 1."
     )
 
 
@@ -99,11 +102,13 @@ def _labels(name: str, given: Any) -> tuple[Label, ...]:
         labels, kinds = list(map(float, labels)), {float}
     if kinds not in ({str}, {int}, {float}, {bool}) or any(x != x for x in labels):
         raise Xgb2SqlError(
-            f"--categories: the labels of {name!r} must be a list: all of text, all of numbers or "
-            "all of booleans, and none missing."
+            f"{flag('categories')}: the labels of {name!r} must be a list: all of text, all of "
+            "numbers or all of booleans, and none missing."
         )
     if repeated := [label for label, times in Counter(labels).items() if times > 1]:
-        raise Xgb2SqlError(f"--categories: {name!r} repeats {listed(repeated)}. List each once.")
+        raise Xgb2SqlError(
+            f"{flag('categories')}: {name!r} repeats {listed(repeated)}. List each once."
+        )
     return tuple(labels)
 
 
@@ -112,13 +117,13 @@ def _check_against_model(saved: Booster, index: int, labels: Sequence[Label]) ->
     stored = feature.labels or remains
     if stored and len(stored) != len(labels):
         raise Xgb2SqlError(
-            f"--categories lists {len(labels)} labels for {feature.name!r}, and the model was "
-            f"trained with {len(stored)}. List them all, in the order of training."
+            f"{flag('categories')} lists {len(labels)} labels for {feature.name!r}, and the model "
+            f"was trained with {len(stored)}. List them all, in the order of training."
         )
     if feature.labels and feature.labels != labels and set(feature.labels) == set(labels):
         raise Xgb2SqlError(
-            f"--categories lists the labels of {feature.name!r} in another order than the model "
-            f"stores: {listed(feature.labels)}. Leave this feature out of the file."
+            f"{flag('categories')} lists the labels of {feature.name!r} in another order than the "
+            f"model stores: {listed(feature.labels)}. Leave this feature out of the file."
         )
     if remains and remains not in (
         _damaged(labels),
@@ -144,5 +149,5 @@ def _check_count(model: Model, index: int) -> None:
     if feature.labels and highest >= len(feature.labels):
         raise Xgb2SqlError(
             f"{feature.name!r} has {len(feature.labels)} labels, and the model tests code "
-            f"{highest}. List every label of the training column in --categories."
+            f"{highest}. List every label of the training column in {flag('categories')}."
         )

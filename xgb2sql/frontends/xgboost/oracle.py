@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import xgboost
 
-from xgb2sql.common.errors import Xgb2SqlError
+from xgb2sql.common.errors import Xgb2SqlError, flag
 from xgb2sql.frontends.source import Predictions
 from xgb2sql.frontends.xgboost.binary import LAST_WRITER, is_binary
 from xgb2sql.frontends.xgboost.booster import Booster, Release, dotted
@@ -24,8 +24,6 @@ from xgb2sql.verification.values import encoded
 
 INSTALLED: Release = tuple(map(int, re.findall(r"\d+", xgboost.__version__)[:3]))
 OLDEST_SUPPORTED = (2, 1)
-OWN_PREDICTIONS = "verify against predictions of your own, with --data FILE --expected COLUMN"
-
 # Without pandas and scikit-learn, xgboost starts in a fraction of the time.
 TRIAL = """
 import sys
@@ -42,7 +40,7 @@ class BoosterOracle:
 
     def __init__(self, saved: Booster, scorer: Scorer) -> None:
         if saved.data is None or saved.release is None:
-            raise Xgb2SqlError(f"xgboost cannot load a dump. Instead, {OWN_PREDICTIONS}.")
+            raise Xgb2SqlError(f"xgboost cannot load a dump. Instead, {_own_predictions()}.")
         self._scorer, self._stored, self._release = scorer, saved.model, saved.release
         for change in saved.changes:
             if (saved.release < change.release) != (change.release > INSTALLED):
@@ -51,7 +49,7 @@ class BoosterOracle:
             raise Xgb2SqlError(
                 f"This model is in the old binary format, which xgboost {dotted(INSTALLED)} cannot "
                 "load, so it cannot check the SQL. Install 'xgboost<3.1', or "
-                f"{OWN_PREDICTIONS}."
+                f"{_own_predictions()}."
             )
         data = _as_xgboost_writes(saved.data)
         # A file from another release can crash the process, so another process goes first.
@@ -109,7 +107,8 @@ class BoosterOracle:
         except xgboost.core.XGBoostError as error:
             raise Xgb2SqlError(
                 f"{self.name} has no contributions to check these against: {_cause(error)}. "
-                "Install a later release, or leave out --contributions and --reasons."
+                f"Install a later release, or leave out {flag('contributions', True)} and "
+                f"{flag('reasons')}."
             ) from None
         return np.array(found, np.float64).reshape(rows, self._scorer.model.outputs, -1)
 
@@ -144,9 +143,9 @@ class BoosterOracle:
 
     def _unfit(self, reason: str) -> Xgb2SqlError:
         release = dotted(self._release)
-        remedy = f"Install xgboost=={release}, or {OWN_PREDICTIONS}."
+        remedy = f"Install xgboost=={release}, or {_own_predictions()}."
         if self._release < OLDEST_SUPPORTED:
-            remedy = f"Predict some rows with xgboost {release}, then {OWN_PREDICTIONS}."
+            remedy = f"Predict some rows with xgboost {release}, then {_own_predictions()}."
         return Xgb2SqlError(
             f"Checking this model needs xgboost {release}, which wrote it. The installed "
             f"{dotted(INSTALLED)} cannot stand in: {reason}. "
@@ -160,6 +159,13 @@ def transformed(predictions: Predictions, scorer: Scorer) -> Predictions:
         return predictions
     with np.errstate(over="ignore"):
         return predictions._replace(values=getattr(np, str(transform))(predictions.values))
+
+
+def _own_predictions() -> str:
+    return (
+        f"verify against predictions of your own, with {flag('data', 'FILE')} "
+        f"{flag('expected', 'COLUMN')}"
+    )
 
 
 def _as_xgboost_writes(data: bytes) -> bytes:

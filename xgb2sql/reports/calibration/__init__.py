@@ -4,7 +4,7 @@ from functools import partial
 from typing import Any
 
 from xgb2sql.build.scorer import Compiled
-from xgb2sql.common.errors import Xgb2SqlError
+from xgb2sql.common.errors import Xgb2SqlError, flag
 from xgb2sql.options import Data, FilePath, SqlOptions, require_positive
 from xgb2sql.reports.calibration.keywords import DEFAULT_BINS
 from xgb2sql.reports.calibration.plot import MAX_PANELS, draw
@@ -44,7 +44,9 @@ def calibrate(
     exports = Exports(csv, plot, data, *compiled.files)
     job = _job(compiled, bins, SqlOptions(**options))
     if plot and job.scorer.scores > MAX_PANELS:
-        raise Xgb2SqlError(f"--plot draws at most {MAX_PANELS} classes. Use --csv for more.")
+        raise Xgb2SqlError(
+            f"{flag('plot')} draws at most {MAX_PANELS} classes. Use {flag('csv')} for more."
+        )
     result = measure(job, data, label, bins, top)
     exports.write(result.to_csv(), partial(draw, result))
     return result
@@ -64,6 +66,6 @@ def sql(compiled: Compiled, *, label: str, bins: int = DEFAULT_BINS, **options: 
 
 def _job(compiled: Compiled, bins: int, options: SqlOptions) -> Job:
     if not 1 <= bins <= MAX_BINS:
-        raise Xgb2SqlError(f"--bins is {bins}. Give a number from 1 to {MAX_BINS:,}.")
+        raise Xgb2SqlError(f"{flag('bins')} is {bins}. Give a number from 1 to {MAX_BINS:,}.")
     require_probabilities(compiled.scorer)
     return scores_only(Job(compiled.scorer, options))

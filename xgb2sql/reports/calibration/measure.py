@@ -1,6 +1,6 @@
 """Score a file once in DuckDB, and take every figure from that."""
 
-from xgb2sql.common.errors import Xgb2SqlError
+from xgb2sql.common.errors import Xgb2SqlError, flag
 from xgb2sql.common.text import listed
 from xgb2sql.data.rows import load, name_of
 from xgb2sql.engines import duck
@@ -61,13 +61,16 @@ def _count_labels(connection: duck.Connection, job: Job, label: str) -> int:
     query = f"SELECT DISTINCT text FROM ({found}) WHERE class = -1 ORDER BY text LIMIT 6"
     if unknown := [text for (text,) in connection.execute(query).fetchall()]:
         raise Xgb2SqlError(
-            f"--label {label} holds {listed(unknown[:5])}{' and more' if unknown[5:] else ''}, and "
-            f"the model's classes are {listed(job.scorer.classes or (0, 1))}. Give --class-labels "
-            "in the order of training, the positive class last, and leave unknown labels empty."
+            f"{flag('label')} {label} holds "
+            f"{listed(unknown[:5])}{' and more' if unknown[5:] else ''}, and the model's classes "
+            f"are {listed(job.scorer.classes or (0, 1))}. Give {flag('class_labels')} in the order "
+            "of training, the positive class last, and leave unknown labels empty."
         )
     [(count,)] = connection.execute(f"SELECT COUNT(class) FROM ({found})").fetchall()
     if not count:
-        raise Xgb2SqlError(f"--label {label} is empty in every row. Name the column of outcomes.")
+        raise Xgb2SqlError(
+            f"{flag('label')} {label} is empty in every row. Name the column of outcomes."
+        )
     return int(count)
 
 

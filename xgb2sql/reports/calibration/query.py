@@ -2,7 +2,7 @@
 
 import math
 
-from xgb2sql.common.errors import Xgb2SqlError
+from xgb2sql.common.errors import Xgb2SqlError, flag
 from xgb2sql.ir.outputs import Role, named
 from xgb2sql.ir.scorer import Scorer
 from xgb2sql.sql.job import Job
@@ -31,7 +31,7 @@ def require_probabilities(scorer: Scorer) -> None:
 
 
 def label_text(label: str, dialect: Dialect) -> str:
-    return dialect.cast(column(label, dialect, "Check --label."), "TEXT")
+    return dialect.cast(column(label, dialect, f"Check {flag('label')}."), "TEXT")
 
 
 def class_position(job: Job, label: str, otherwise: str, dialect: Dialect) -> str:

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from xgb2sql.build.scorer import Compiled
-from xgb2sql.common.errors import Xgb2SqlError
+from xgb2sql.common.errors import Xgb2SqlError, flag
 from xgb2sql.options import Data, FilePath, SqlOptions
 from xgb2sql.reports.drift.keywords import DEFAULT_BINS
 from xgb2sql.reports.drift.plot import draw
@@ -71,14 +71,15 @@ def drift_sql(
 def reference_for(job: Job, source: Data, bins: int = DEFAULT_BINS) -> Reference:
     """From rows, or from the file in which a dbt project keeps their bins."""
     if not 2 <= bins <= MAX_BINS:
-        raise Xgb2SqlError(f"--bins is {bins}. Give a number from 2 to {MAX_BINS}.")
+        raise Xgb2SqlError(f"{flag('bins')} is {bins}. Give a number from 2 to {MAX_BINS}.")
     if not is_stored(source):
         from xgb2sql.reports.drift.measure import measure_reference
 
         return measure_reference(scores_only(job), source, bins)
     if not suits(reference := read_reference(Path(source)), job):
         raise Xgb2SqlError(
-            f"{source} describes the scores of another model. Give --reference the rows again."
+            f"{source} describes the scores of another model. Give {flag('reference')} the rows "
+            "again."
         )
     return reference
 
@@ -94,4 +95,6 @@ def suits(reference: Reference, job: Job) -> bool:
 
 def require_limit(max_psi: float | None) -> None:
     if max_psi is not None and not 0 <= max_psi < float("inf"):
-        raise Xgb2SqlError(f"--max-psi is {max_psi:g}. Give a number of 0 or more, such as 0.25.")
+        raise Xgb2SqlError(
+            f"{flag('max_psi')} is {max_psi:g}. Give a number of 0 or more, such as 0.25."
+        )

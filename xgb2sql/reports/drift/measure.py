@@ -4,7 +4,6 @@ import math
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
-from xgb2sql.common.errors import Xgb2SqlError
 from xgb2sql.data.rows import load, name_of
 from xgb2sql.engines import duck
 from xgb2sql.engines.read_back import for_duckdb
@@ -33,18 +32,15 @@ DUCKDB = load_dialect("duckdb")
 
 
 def measure_reference(job: Job, data: Data, count: int) -> Reference:
-    try:
-        with _scored(job, data) as (connection, rows):
-            columns = watched(job)
-            bins: dict[int, Bins] = {
-                i: _labels(connection, value(i), c)
-                if c.labels
-                else _ranges(connection, value(i), count)
-                for i, c in enumerate(columns)
-            }
-            shares = _shares(connection, job, bins, rows)
-    except Xgb2SqlError as error:
-        raise Xgb2SqlError(str(error).replace("--data", "--reference")) from None
+    with _scored(job, data) as (connection, rows):
+        columns = watched(job)
+        bins: dict[int, Bins] = {
+            i: _labels(connection, value(i), c)
+            if c.labels
+            else _ranges(connection, value(i), count)
+            for i, c in enumerate(columns)
+        }
+        shares = _shares(connection, job, bins, rows)
     found = (Distribution(c.name, bins[i], shares[i]) for i, c in enumerate(columns))
     return Reference(job.fingerprint, rows, tuple(found))
 

@@ -7,7 +7,7 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
-from xgb2sql.common.errors import Xgb2SqlError
+from xgb2sql.common.errors import Xgb2SqlError, flag
 from xgb2sql.common.files import read_bytes
 from xgb2sql.ir.model import Label
 
@@ -82,8 +82,8 @@ def read_reference(path: Path) -> Reference:
         return Reference(str(stored["model"]), int(stored["rows"]), columns)
     except (ValueError, TypeError, LookupError, OverflowError, RecursionError):
         raise Xgb2SqlError(
-            f"{path} is not a reference as xgb2sql dbt stores it. Give --reference the rows "
-            "themselves, as CSV or Parquet."
+            f"{path} is not a reference as xgb2sql dbt stores it. Give {flag('reference')} the "
+            "rows themselves, as CSV or Parquet."
         ) from None
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import sqlglot
 from sqlglot import exp
 
-from xgb2sql.common.errors import Xgb2SqlError
+from xgb2sql.common.errors import Xgb2SqlError, flag
 from xgb2sql.common.files import read_bytes
 from xgb2sql.common.text import counted, listed, suggest
 from xgb2sql.frontends.xgboost.formats import as_text, parse_json
@@ -16,10 +16,7 @@ from xgb2sql.ir.model import splits
 from xgb2sql.ir.outputs import outputs_of
 from xgb2sql.ir.scorer import Scorer
 from xgb2sql.options import SqlOptions
-from xgb2sql.options.declaration import flag_of
 from xgb2sql.sql.syntax.dialect import Dialect, storable
-
-LEAVE_OUT = "Leave out --contributions and --reasons."
 
 
 def requested(scorer: Scorer, options: SqlOptions, dialect: Dialect) -> Explanation | None:
@@ -28,7 +25,7 @@ def requested(scorer: Scorer, options: SqlOptions, dialect: Dialect) -> Explanat
         return None
     if dialect.row_key is None:
         raise Xgb2SqlError(
-            f"xgb2sql writes no contributions or reasons for {dialect.title}. {LEAVE_OUT}"
+            f"xgb2sql writes no contributions or reasons for {dialect.title}. {_leave_out()}"
         )
     _check_exact(scorer)
     features = {
@@ -38,7 +35,7 @@ def requested(scorer: Scorer, options: SqlOptions, dialect: Dialect) -> Explanat
     }
     if options.reasons and options.reasons > len(scorer.columns):
         raise Xgb2SqlError(
-            f"--reasons is {options.reasons:,}, and the model has only "
+            f"{flag('reasons')} is {options.reasons:,}, and the model has only "
             f"{counted(len(scorer.columns), 'input column')}. Ask for fewer."
         )
     labels, reasons = _labels(scorer, options), dict[str, tuple[int, ...]]()
@@ -57,16 +54,20 @@ def requested(scorer: Scorer, options: SqlOptions, dialect: Dialect) -> Explanat
     return explanation
 
 
+def _leave_out() -> str:
+    return f"Leave out {flag('contributions', True)} and {flag('reasons')}."
+
+
 def _check_usage(options: SqlOptions) -> None:
     explains = options.contributions or options.reasons
     for keyword, is_met, needed in (
-        ("reason_labels", options.reasons, "--reasons N"),
-        ("reason_direction", options.reasons, "--reasons N"),
-        ("explain_output", explains, "--contributions or --reasons N"),
-        ("explain_where", explains, "--contributions or --reasons N"),
+        ("reason_labels", options.reasons, flag("reasons", "N")),
+        ("reason_direction", options.reasons, flag("reasons", "N")),
+        ("explain_output", explains, f"{flag('contributions', True)} or {flag('reasons', 'N')}"),
+        ("explain_where", explains, f"{flag('contributions', True)} or {flag('reasons', 'N')}"),
     ):
         if getattr(options, keyword) is not None and not is_met:
-            raise Xgb2SqlError(f"{flag_of(keyword)} does nothing without {needed}. Add that.")
+            raise Xgb2SqlError(f"{flag(keyword)} does nothing without {needed}. Add that.")
 
 
 def _check_exact(scorer: Scorer) -> None:
@@ -74,14 +75,14 @@ def _check_exact(scorer: Scorer) -> None:
     if scorer.calibrated and model.outputs != scorer.scores:
         raise Xgb2SqlError(
             "An average of calibrated models has no one margin, and so no exact contributions. "
-            f"Calibrate one model, with ensemble=False or FrozenEstimator. Or else: {LEAVE_OUT}"
+            f"Calibrate one model, with ensemble=False or FrozenEstimator. Or else: {_leave_out()}"
         )
     for feature in model.used:
         if len(columns := sorted(scorer.columns_of(feature))) != 1:
             names = listed(scorer.columns[index].name for index in columns)
             raise Xgb2SqlError(
                 f"A step of the pipeline mixes columns: {model.features[feature].name!r} comes "
-                f"from {names or 'none'}, so no one column has its contribution. {LEAVE_OUT}"
+                f"from {names or 'none'}, so no one column has its contribution. {_leave_out()}"
             )
     for split in (split for tree in model.trees for split in splits(tree.root)):
         if split.covers is None:
@@ -92,7 +93,7 @@ def _check_exact(scorer: Scorer) -> None:
         if min(split.covers) < 0:
             raise Xgb2SqlError(
                 f"A node's cover is {min(split.covers):g}, as when an objective gives negative "
-                f"hessians, so the model has no contributions. {LEAVE_OUT}"
+                f"hessians, so the model has no contributions. {_leave_out()}"
             )
 
 
@@ -101,18 +102,20 @@ def _output(scorer: Scorer, chosen: str | None) -> int | None:
     if count == 1:
         if chosen is not None:
             raise Xgb2SqlError(
-                "The model has one margin, so leave out --explain-output. For the reasons that "
-                "lower it, pass --reason-direction 'down'."
+                f"The model has one margin, so leave out {flag('explain_output')}. For the reasons "
+                f"that lower it, pass {flag('reason_direction', 'down')}."
             )
         return 0
     names = list(map(str, scorer.classes or range(count)))
     if chosen is None and not scorer.multiclass:
         raise Xgb2SqlError(
             f"The model has {count} outputs, and no one predicted class. Say which to explain, "
-            f"with --explain-output and one of {listed(names)}."
+            f"with {flag('explain_output')} and one of {listed(names)}."
         )
     if chosen is not None and chosen not in names:
-        raise Xgb2SqlError(f"--explain-output: there is no {chosen!r}. {suggest(chosen, names)}")
+        raise Xgb2SqlError(
+            f"{flag('explain_output')}: there is no {chosen!r}. {suggest(chosen, names)}"
+        )
     return None if chosen is None else names.index(chosen)
 
 
@@ -131,16 +134,18 @@ def _condition(scorer: Scorer, options: SqlOptions, dialect: Dialect) -> str | N
         or parsed.find(exp.Query, exp.Window, exp.Avg, exp.Sum, exp.Min, exp.Max, exp.Rand)
     ):
         raise Xgb2SqlError(
-            f"--explain-where {sql!r} is not a condition on one row's scores in {dialect.title}'s "
-            f"SQL. Write one such as '{dialect.identifier(names[0])} > 0.2'."
+            f"{flag('explain_where')} {sql!r} is not a condition on one row's scores in "
+            f"{dialect.title}'s SQL. Write one such as '{dialect.identifier(names[0])} > 0.2'."
         )
     by_folded = {name.lower(): name for name in names}
     for column in list(parsed.find_all(exp.Column)):
         if column.table or (name := by_folded.get(column.name.lower())) is None:
-            hint = "Add --margin." if column.name.lower().startswith("margin") else ""
+            hint = (
+                f"Add {flag('margin', True)}." if column.name.lower().startswith("margin") else ""
+            )
             raise Xgb2SqlError(
-                f"--explain-where can test only the score columns, and {column.sql()!r} is not "
-                f"one. {hint if hint and not options.margin else suggest(column.name, names)}"
+                f"{flag('explain_where')} can test only the score columns, and {column.sql()!r} is "
+                f"not one. {hint if hint and not options.margin else suggest(column.name, names)}"
             )
         column.set("this", exp.Identifier(this=name, quoted=dialect.quotes(name)))
     return dialect.escaped(dialect.sql(parsed))
@@ -155,10 +160,13 @@ def _labels(scorer: Scorer, options: SqlOptions) -> Mapping[str, str]:
     for name, words in labels.items():
         if name not in names:
             raise Xgb2SqlError(
-                f"--reason-labels: there is no input column {name!r}. {suggest(str(name), names)}"
+                f"{flag('reason_labels')}: there is no input column {name!r}. "
+                f"{suggest(str(name), names)}"
             )
         if not isinstance(words, str) or not words.strip():
-            raise Xgb2SqlError(f"--reason-labels has {words!r} for {name!r}. Give it some words.")
+            raise Xgb2SqlError(
+                f"{flag('reason_labels')} has {words!r} for {name!r}. Give it some words."
+            )
     return labels
 
 
@@ -175,7 +183,8 @@ def _check_names(explanation: Explanation, dialect: Dialect) -> None:
         objection = "two outputs would have that name" if dialect.folded(name) in seen else None
         if objection := objection or dialect.objection(name):
             raise Xgb2SqlError(
-                f"--contributions needs a column {name!r}, which {dialect.title} cannot have: "
-                f"{objection}. Rename the input column before training, or use --reasons alone."
+                f"{flag('contributions', True)} needs a column {name!r}, which {dialect.title} "
+                f"cannot have: {objection}. Rename the input column before training, or use "
+                f"{flag('reasons')} alone."
             )
         seen.add(dialect.folded(name))

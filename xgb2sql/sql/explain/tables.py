@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from xgb2sql.common.errors import Xgb2SqlError
+from xgb2sql.common.errors import Xgb2SqlError, flag
 from xgb2sql.sql.explain.relations import Steps, digest, lines_of
 from xgb2sql.sql.job import Job
 from xgb2sql.sql.parts import Part
@@ -25,8 +25,8 @@ def cut_into_tables(job: Job, limit: int) -> tuple[range, ...]:
         if size > room or len(starts) > MAX_TABLES:
             raise Xgb2SqlError(
                 f"Explaining this model takes {sum(map(len, lines)):,} bytes of SQL, which do not "
-                f"fit in {MAX_TABLES} statements of {limit:,}. Raise --max-bytes, or train a "
-                "smaller model."
+                f"fit in {MAX_TABLES} statements of {limit:,}. Raise {flag('max_bytes')}, or train "
+                "a smaller model."
             )
     return tuple(map(range, starts, [*starts[1:], len(lines)]))
 

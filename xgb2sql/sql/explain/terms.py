@@ -7,7 +7,7 @@ import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from xgb2sql.common.errors import Xgb2SqlError
+from xgb2sql.common.errors import Xgb2SqlError, flag
 from xgb2sql.ir import float32
 from xgb2sql.ir.model import Model
 from xgb2sql.passes.twigs import Bins, Step, Twig, twigs
@@ -15,7 +15,6 @@ from xgb2sql.passes.twigs import Bins, Step, Twig, twigs
 MAX_PATH_FEATURES = 40  # the SQL grows with the square of their number
 MAX_SLOTS = 2_000_000  # of all twigs together: each is a step of the work for every row
 MAX_BYTES = 100_000_000
-SMALLER = "Explain a smaller model: train fewer or shallower trees, or pass --iterations."
 
 
 @dataclass(frozen=True)
@@ -41,6 +40,10 @@ def terms_of(model: Model, outputs: Sequence[int]) -> Terms:
     lines += [f"{output},1,0" for output in outputs]
     fields = {"output": "INT", "feature": "INT", "weight": "DOUBLE"}
     return Terms(features, fields, lines, _constants(model))
+
+
+def _smaller() -> str:
+    return f"Explain a smaller model: train fewer or shallower trees, or pass {flag('iterations')}."
 
 
 def _constants(model: Model) -> list[float]:
@@ -73,7 +76,7 @@ class _TwigWriter:
             if (size := size + len(line)) > MAX_BYTES:
                 raise Xgb2SqlError(
                     f"Explaining this model takes about {size * len(found) // len(lines):,} bytes "
-                    f"of SQL, and the limit is {MAX_BYTES:,}. {SMALLER}"
+                    f"of SQL, and the limit is {MAX_BYTES:,}. {_smaller()}"
                 )
         return Terms(list(self._bins), self._fields(slots), lines, means, self._bins, slots)
 
@@ -92,7 +95,7 @@ class _TwigWriter:
                 raise Xgb2SqlError(
                     f"Explaining one row would take over {MAX_SLOTS:,} steps, which is the limit: "
                     f"the model has {len(trees):,} trees, and paths that test {slots + 1} features "
-                    f"or more. {SMALLER}"
+                    f"or more. {_smaller()}"
                 )
         blank = (self._neutral, 0.0), (self._neutral, 0.0)
         bare = sorted(set(self._outputs) - {twig.output for twig in found})

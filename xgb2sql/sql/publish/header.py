@@ -4,10 +4,10 @@ import json
 import re
 import textwrap
 
+from xgb2sql.common.errors import flag_of
 from xgb2sql.common.text import counted
 from xgb2sql.ir.explanation import Explanation
 from xgb2sql.options import as_tuple
-from xgb2sql.options.declaration import flag_of
 from xgb2sql.sql.job import Job
 from xgb2sql.sql.parts import Part
 

@@ -8,7 +8,7 @@ from what the server's settings allow. docs/benchmarks.md has the measurements b
 import re
 from typing import NamedTuple
 
-from xgb2sql.common.errors import Xgb2SqlError
+from xgb2sql.common.errors import Xgb2SqlError, flag
 from xgb2sql.ir.model import Node, Split
 from xgb2sql.sql.job import Job
 from xgb2sql.sql.parts import Part
@@ -95,10 +95,10 @@ def check_option(job: Job) -> None:
     if job.options.jit == "auto":
         return
     if not job.dialect.jit_advice:
-        raise Xgb2SqlError(f"--jit is for Postgres. For {job.dialect.title}, leave it out.")
+        raise Xgb2SqlError(f"{flag('jit')} is for Postgres. For {job.dialect.title}, leave it out.")
     if job.options.statement != "table":
         raise Xgb2SqlError(
-            f"--jit is for tables, and this is a {job.options.statement}. Leave it out."
+            f"{flag('jit')} is for tables, and this is a {job.options.statement}. Leave it out."
         )
 
 

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
-from xgb2sql.common.errors import Xgb2SqlError, note
+from xgb2sql.common.errors import Xgb2SqlError, flag, note
 from xgb2sql.ir.outputs import explaining
 from xgb2sql.sql.explain.tables import cut_into_tables
 from xgb2sql.sql.job import Job
@@ -16,7 +16,6 @@ from xgb2sql.sql.query.scoring import Scoring
 
 MIN_PROBE_ROWS = 4
 COMPACT_NOTE = "To fit the size limit, this is the compact form, which is just as exact."
-SPLIT_IT = "Use --as table --name NAME -o DIR/, which scores it in several statements."
 
 
 class Written(NamedTuple):
@@ -51,7 +50,7 @@ def lay_out(
     *,
     may_split: bool,
     must_leave_room: bool = False,
-    remedy: str = SPLIT_IT,
+    remedy: str | None = None,
     term_tables: tuple[range, ...] = (),
 ) -> list[Written]:
     """The parts, each as `write` has it. They leave room for the probe rows of a check.
@@ -80,10 +79,14 @@ def lay_out(
 
     can_be_split = not may_split and (len(whole.trees) > 1 or job.explanation)
     kind = "view" if job.options.statement == "view" else "statement"
-    holder = "--max-bytes" if job.options.max_bytes else f"{job.dialect.title}, in one {kind},"
-    remedy = remedy if can_be_split else "Train a smaller model."
+    holder = flag("max_bytes") if job.options.max_bytes else f"{job.dialect.title}, in one {kind},"
+    split_it = (
+        f"Use {flag('statement', 'table')} {flag('name', 'NAME')} {flag('folder')}, which scores "
+        "it in several statements."
+    )
+    remedy = (remedy or split_it) if can_be_split else "Train a smaller model."
     if settings := job.dialect.limit_settings:
-        remedy += f" Or raise {settings}, and then --max-bytes."
+        remedy += f" Or raise {settings}, and then {flag('max_bytes')}."
     raise Xgb2SqlError(
         f"At its most compact the SQL takes {smallest.size:,} bytes, and {holder} allows "
         f"{limit:,}. {remedy}"
@@ -124,8 +127,8 @@ def _split(job: Job, write: Write, budget: int, whole: Written) -> list[Written]
             if len(part.trees) == 1:
                 raise Xgb2SqlError(
                     f"A statement for tree {start} alone takes {written.size:,} bytes, and the "
-                    f"limit leaves {budget:,} beside the rows that check it. Raise --max-bytes, "
-                    "or train shallower trees."
+                    f"limit leaves {budget:,} beside the rows that check it. Raise "
+                    f"{flag('max_bytes')}, or train shallower trees."
                 )
         parts.append(written)
         start = stop

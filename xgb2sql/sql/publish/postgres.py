@@ -4,7 +4,7 @@ from itertools import count
 
 from sqlglot import exp
 
-from xgb2sql.common.errors import Xgb2SqlError
+from xgb2sql.common.errors import Xgb2SqlError, flag
 from xgb2sql.ir.columns import Column
 from xgb2sql.sql.job import Job
 from xgb2sql.sql.parts import Part
@@ -69,7 +69,10 @@ class PostgresTarget(Target):
                 f"  EXECUTE 'DROP FUNCTION ' || signature;\n  {create}\nEND;"
             )
         else:
-            earlier = "RAISE EXCEPTION USING MESSAGE = earlier || ' already exists. Use --replace.'"
+            earlier = (
+                "RAISE EXCEPTION USING MESSAGE = earlier || ' already exists. Use "
+                f"{flag('replace', True)}.'"
+            )
         signature = self._text(name, after=f"({', '.join(arguments.values())})")
         return do(
             f"DECLARE\n  earlier REGPROCEDURE;\n  signature TEXT := {signature};\n"
@@ -162,8 +165,9 @@ def _arguments(job: Job) -> dict[str, str]:
     options, scorer = job.options, job.scorer
     if options.table is not None or options.kept or scorer.expressions.keys() - {scorer.offset}:
         raise Xgb2SqlError(
-            "A function takes the features as arguments and reads no table. Leave out --table, "
-            "--keep and --column, or use --as view."
+            "A function takes the features as arguments and reads no table. Leave out "
+            f"{flag('table')}, {flag('keep')} and {flag('columns')}, or use "
+            f"{flag('statement', 'view')}."
         )
     types = {c.name: _argument_type(c) for i, c in scorer.used.items() if i != scorer.offset}
     if scorer.offset is not None:
@@ -173,13 +177,13 @@ def _arguments(job: Job) -> dict[str, str]:
     if len(types) > MAX_ARGUMENTS:
         raise Xgb2SqlError(
             f"The model uses {len(types):,} features, and a Postgres function takes at most "
-            f"{MAX_ARGUMENTS} arguments. Use --as view, and filter it by key."
+            f"{MAX_ARGUMENTS} arguments. Use {flag('statement', 'view')}, and filter it by key."
         )
     for name in types:
         if name.lower() in (output.name.lower() for output in job.outputs):
             raise Xgb2SqlError(
-                f"The feature {name!r} has the name of an output column, which a "
-                "function's argument cannot have. Use --as view."
+                f"The feature {name!r} has the name of an output column, which a function's "
+                f"argument cannot have. Use {flag('statement', 'view')}."
             )
     # Words such as `time` can name a column, but only in quotes an argument or a function.
     dialect = job.dialect

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
 
-from xgb2sql.common.errors import Xgb2SqlError, note
+from xgb2sql.common.errors import Xgb2SqlError, flag, note
 from xgb2sql.ir.scorer import Cut
 from xgb2sql.sql.explain.tables import loads
 from xgb2sql.sql.job import Job
@@ -45,7 +45,7 @@ def advise(job: Job) -> None:
     if by_default and scorer.shifts and scorer.model.objective.name == "binary:logistic":
         note(
             "predicted_class compares the rebalanced probability with 0.5, which few rows of a "
-            "rare class reach. Choose your own cut with --threshold."
+            f"rare class reach. Choose your own cut with {flag('threshold')}."
         )
 
 
@@ -63,9 +63,15 @@ def statements(job: Job, parts: list[Written]) -> list[str]:
         for line in dialect.jit_advice:
             note(line)
     elif options.replace and dialect.replacing_loses:
-        note(f"--replace removes a table's {dialect.replacing_loses}. --refresh keeps them.")
+        note(
+            f"{flag('replace', True)} removes a table's {dialect.replacing_loses}. "
+            f"{flag('refresh', True)} keeps them."
+        )
     elif options.refresh and dialect.refreshing_needs:
-        note(f"--refresh needs {dialect.refreshing_needs}. For any other table, use --replace.")
+        note(
+            f"{flag('refresh', True)} needs {dialect.refreshing_needs}. For any other table, use "
+            f"{flag('replace', True)}."
+        )
 
     scratch = [*(target.staging(written.part.number) for written in parts[:-1]), *terms]
     return [
@@ -116,20 +122,34 @@ def _check_options(job: Job) -> None:
     options, dialect = job.options, job.dialect
     jit.check_option(job)
     if options.refresh and options.statement != "table":
-        raise Xgb2SqlError("--refresh needs --as table. For a view or a function, use --replace.")
+        raise Xgb2SqlError(
+            f"{flag('refresh', True)} needs {flag('statement', 'table')}. For a view or a "
+            f"function, use {flag('replace', True)}."
+        )
     if options.refresh and options.replace:
-        raise Xgb2SqlError("--refresh keeps the table, and --replace makes it anew. Choose one.")
+        raise Xgb2SqlError(
+            f"{flag('refresh', True)} keeps the table, and {flag('replace', True)} makes it anew. "
+            "Choose one."
+        )
     if options.statement == "select":
         if options.name is not None or options.replace:
-            raise Xgb2SqlError("--name and --replace need --as table, --as view or --as function.")
+            raise Xgb2SqlError(
+                f"{flag('name')} and {flag('replace', True)} need {flag('statement', 'table')}, "
+                f"{flag('statement', 'view')} or {flag('statement', 'function')}."
+            )
     elif options.name is None:
-        raise Xgb2SqlError(f"--as {options.statement} needs a name. Pass --name NAME.")
+        raise Xgb2SqlError(
+            f"{flag('statement', options.statement)} needs a name. Pass {flag('name', 'NAME')}."
+        )
     elif options.statement == "function":
         if not dialect.plpgsql:
-            raise Xgb2SqlError(f"--as function is for Postgres. In {dialect.title}, use --as view.")
+            raise Xgb2SqlError(
+                f"{flag('statement', 'function')} is for Postgres. In {dialect.title}, use "
+                f"{flag('statement', 'view')}."
+            )
     elif _target(job).name.may_be(table_name(job)):
         raise Xgb2SqlError(
-            f"--name {options.name!r} may be the source table, which is never the target. "
+            f"{flag('name')} {options.name!r} may be the source table, which is never the target. "
             "Choose another name, or give both with their schemas."
         )
     elif options.statement == "view":
@@ -140,18 +160,19 @@ def _check_view(job: Job) -> None:
     dialect, source, view = job.dialect, table_name(job), _target(job).name
     if dialect.view_source == "qualified" and not source.qualifiers:
         raise Xgb2SqlError(
-            f"A view in {dialect.title} must name its source's dataset. Pass --table DATASET.TABLE."
+            f"A view in {dialect.title} must name its source's dataset. Pass "
+            f"{flag('table', 'DATASET.TABLE')}."
         )
     if dialect.view_source == "as qualified" and len(source.qualifiers) < len(view.qualifiers):
         form = ".".join(["DATABASE", "SCHEMA", "TABLE"][-1 - len(view.qualifiers) :])
         raise Xgb2SqlError(
-            f"{dialect.title} would look for {source.last!r} where the view is, and not where "
-            f"your session is. Pass --table {form}."
+            f"{dialect.title} would look for {source.last!r} where the view is, and not where your "
+            f"session is. Pass {flag('table')} {form}."
         )
     if job.options.kept == ("*",) and not dialect.views_keep_all:
         raise Xgb2SqlError(
-            f"In {dialect.title}, a view with --keep '*' breaks when its source gains a column. "
-            "Name each column with --keep, or use --as table."
+            f"In {dialect.title}, a view with {flag('keep', '*')} breaks when its source gains a "
+            f"column. Name each column with {flag('keep')}, or use {flag('statement', 'table')}."
         )
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from xgb2sql.common.errors import note
+from xgb2sql.common.errors import flag, note
 from xgb2sql.options import SqlOptions
 from xgb2sql.sql.job import Job
 from xgb2sql.sql.parts import Part
@@ -27,7 +27,7 @@ def summary_sql(job: Job, query: Callable[[Part], tuple[Scoring, Query]], remark
         scores, whole = query(part)
         return Written(scores, f"{header(job, part, remark, *advice)}{whole}\n")
 
-    remedy = "Export a sample and use --data, or try --merge-trees."
+    remedy = f"Export a sample and use {flag('data')}, or try {flag('merge_trees', True)}."
     (written,) = lay_out(job, write, may_split=False, remedy=remedy)
     advise_on_size(job, [written])
     for line in advice:

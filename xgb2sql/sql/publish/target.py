@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from xgb2sql.common.errors import Xgb2SqlError
+from xgb2sql.common.errors import Xgb2SqlError, flag
 from xgb2sql.sql.job import Job
 from xgb2sql.sql.parts import Part, handover
 from xgb2sql.sql.query.source import version_column
@@ -23,7 +23,7 @@ class Target:
     @cached_property
     def name(self) -> TableName:
         # A SELECT has no target, but is measured as a table's parts when it is too large.
-        return TableName(self.job.options.name or "scores", self.job.dialect, "--name")
+        return TableName(self.job.options.name or "scores", self.job.dialect, flag("name"))
 
     def staging(self, number: int | str) -> TableName:
         return self.name.beside(f"_xgb2sql_{self.job.fingerprint[:6]}_{number}")
@@ -141,7 +141,11 @@ def require_storable(job: Job, part: Part) -> None:
     """That a table can hold a row of the part's result."""
     ours = len(job.outputs if part.last else handover(job).columns) + bool(job.options.kept)
     if (limit := job.dialect.max_numbers_in_a_row) and ours > limit:
-        remedy = "Leave out --margin, or use" if job.options.margin and part.last else "Use"
+        remedy = (
+            f"Leave out {flag('margin', True)}, or use"
+            if job.options.margin and part.last
+            else "Use"
+        )
         raise Xgb2SqlError(
             f"The table needs {ours:,} columns, and a row in {job.dialect.title} has room for "
             f"{limit:,} numbers. {remedy} a view."

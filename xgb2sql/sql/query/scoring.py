@@ -6,7 +6,7 @@ from itertools import pairwise
 
 from sqlglot import exp
 
-from xgb2sql.common.errors import Xgb2SqlError
+from xgb2sql.common.errors import Xgb2SqlError, flag
 from xgb2sql.sql.job import Job
 from xgb2sql.sql.parts import Part, handover
 from xgb2sql.sql.query.source import Source
@@ -25,7 +25,8 @@ def scoring(job: Job, part: Part, source: Source) -> "Scoring":
     if source.keeps_all and job.dialect.keeps_all_by == "no way":
         raise Xgb2SqlError(
             f"{job.dialect.title} has no way to pass all columns through the steps of the query. "
-            "In place of '*', name each with --keep, or keep a key and join the scores back."
+            f"In place of '*', name each with {flag('keep')}, or keep a key and join the scores "
+            "back."
         )
     stages = [stage for stage in scoring_stages(job, part, source) if stage.columns]
     width = len(job.options.kept) + max(len(stage.columns) for stage in stages)

@@ -1,6 +1,5 @@
 """Where a query's rows come from, and which of their columns it reads and keeps."""
 
-import shlex
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -8,7 +7,7 @@ from dataclasses import dataclass, field
 import sqlglot
 from sqlglot import exp
 
-from xgb2sql.common.errors import Xgb2SqlError, note
+from xgb2sql.common.errors import Xgb2SqlError, flag, note
 from xgb2sql.sql.job import Job
 from xgb2sql.sql.query.columns import is_padded
 from xgb2sql.sql.syntax.dialect import Dialect, storable
@@ -35,7 +34,7 @@ class Source:
 
 def table_name(job: Job) -> TableName:
     table = job.options.table
-    return TableName(DEFAULT_TABLE if table is None else table, job.dialect, "--table")
+    return TableName(DEFAULT_TABLE if table is None else table, job.dialect, flag("table"))
 
 
 def users_table(job: Job) -> Source:
@@ -54,7 +53,9 @@ def version_column(job: Job) -> dict[str, str]:
     if version is None:
         return {}
     if VERSION in map(str.lower, job.options.kept):
-        raise Xgb2SqlError(f"--model-version adds the column {VERSION}. Leave it out of --keep.")
+        raise Xgb2SqlError(
+            f"{flag('model_version')} adds the column {VERSION}. Leave it out of {flag('keep')}."
+        )
     text = dialect.label(job.version if version == "fingerprint" else version)
     return {dialect.identifier(VERSION): dialect.cast(text, dialect.version_type)}
 
@@ -96,15 +97,15 @@ def column_values(job: Job) -> dict[int, str]:
         if index in scorer.expressions:
             values[index] = dialect.escaped(dialect.sql(expression(job, index)))
             continue
-        remedy = f"Say which column holds it: --column {shlex.quote(used.name + '=COLUMN')}"
+        remedy = f"Say which column holds it: {flag('columns', {used.name: 'COLUMN'})}"
         values[index] = column(used.name, dialect, remedy)
     for index, name in enumerate(each.name for each in scorer.columns):
         if index not in scorer.expressions:
             other = owners.setdefault(dialect.folded(name), name)
             if other != name and index in values:
                 raise Xgb2SqlError(
-                    f"The features {other!r} and {name!r} would be one column in "
-                    f"{dialect.title}. Say where one of them is: --column FEATURE=COLUMN"
+                    f"The features {other!r} and {name!r} would be one column in {dialect.title}. "
+                    f"Say where one of them is: {flag('columns', {'FEATURE': 'COLUMN'})}"
                 )
     return values
 
@@ -122,7 +123,7 @@ def probe_names(job: Job) -> dict[int, str]:
 def option_for(job: Job, index: int) -> str:
     """The option that gave the SQL for this column."""
     name = job.scorer.columns[index].name
-    return "--offset" if index == job.scorer.offset else f"--column for {name!r}"
+    return flag("offset") if index == job.scorer.offset else f"{flag('columns')} for {name!r}"
 
 
 def expression(job: Job, index: int) -> exp.Expr:
@@ -150,16 +151,20 @@ def expression(job: Job, index: int) -> exp.Expr:
 
 def advise_on_columns(job: Job) -> None:
     if job.options.kept == ("*",) and job.dialect.keeping_all_needs:
-        note(f"--keep '*' needs {job.dialect.keeping_all_needs}. Before that, name each column.")
+        note(
+            f"{flag('keep', '*')} needs {job.dialect.keeping_all_needs}. Before that, name each "
+            "column."
+        )
     if job.dialect.ignores_trailing_spaces:
         for name in (each.name for each in job.scorer.used.values() if is_padded(each)):
             note(
                 f"Some labels of {name!r} end in spaces, which {job.dialect.title} may strip from "
-                "a CHAR(n) column. If it is one, read it as RPAD(column, n), with --column."
+                "a CHAR(n) column. If it is one, read it as RPAD(column, n), with "
+                f"{flag('columns')}."
             )
     for name in job.options.kept:
         if "," in name:
-            note(f"--keep {name!r} is one column. To keep several, repeat --keep.")
+            note(f"{flag('keep')} {name!r} is one column. To keep several, repeat {flag('keep')}.")
     for index in sorted(job.scorer.expressions.keys() & job.scorer.used.keys()):
         if divisions := inexact_divisions(job, index):
             note(
@@ -197,8 +202,8 @@ def _kept(job: Job) -> tuple[str, ...]:
     for name in job.options.kept:
         if name.lower() in outputs:
             raise Xgb2SqlError(
-                f"--keep {name!r} has the name of an output column. Leave it out, or rename it "
-                "in a view."
+                f"{flag('keep')} {name!r} has the name of an output column. Leave it out, or "
+                "rename it in a view."
             )
-        kept.setdefault(dialect.folded(name), column(name, dialect, "Check --keep."))
+        kept.setdefault(dialect.folded(name), column(name, dialect, f"Check {flag('keep')}."))
     return tuple(kept.values())

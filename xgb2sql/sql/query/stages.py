@@ -1,5 +1,6 @@
 """The steps of the scoring query: columns, inputs, any for the trees, margins, and the link's."""
 
+from xgb2sql.common.errors import flag
 from xgb2sql.ir.model import Model
 from xgb2sql.sql.explain.stages import ExplanationWriter
 from xgb2sql.sql.job import Job
@@ -57,7 +58,7 @@ def scoring_stages(job: Job, part: Part, source: Source) -> list[Stage]:
     outputs = LinkWriter(job, margins, stages).outputs()
     if inputs.scorable:
         outputs = [f"CASE WHEN {inputs.scorable} THEN {sql} END" for sql in outputs]
-    remedy = "Choose other --class-labels."
+    remedy = f"Choose other {flag('class_labels')}."
     named = [column(output.name, dialect, remedy) for output in job.outputs[: len(outputs)]]
     scores = dict(zip(named, outputs, strict=True))
     if not job.explanation:

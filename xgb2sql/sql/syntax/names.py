@@ -62,11 +62,11 @@ def column(name: str, dialect: Dialect, remedy: str) -> str:
 class TableName:
     """A name as users type it, with dots between its parts. A part in quotes is taken exactly."""
 
-    def __init__(self, text: str, dialect: Dialect, flag: str) -> None:
+    def __init__(self, text: str, dialect: Dialect, option: str) -> None:
         matches = list(NAME_PART.finditer(text))
         if not 1 <= len(matches) <= 3 or ".".join(match[0] for match in matches) != text:
             raise Xgb2SqlError(
-                f"{flag} {text!r} is not a name. Write table, schema.table or "
+                f"{option} {text!r} is not a name. Write table, schema.table or "
                 "database.schema.table, with double quotes around a part with a dot or a bracket."
             )
         self._dialect = (
@@ -83,11 +83,11 @@ class TableName:
         limit = dialect.max_name_bytes
         if limit and any(len(part.encode(errors="replace")) > limit for part, _ in self._parts):
             raise Xgb2SqlError(
-                f"{flag} {text!r} is longer than {limit} bytes. Choose a shorter name."
+                f"{option} {text!r} is longer than {limit} bytes. Choose a shorter name."
             )
         if dialect.substitutes_variables and "${" in text:
             raise Xgb2SqlError(
-                f"{dialect.title} would replace the ${{ in {flag}. Write the name out."
+                f"{dialect.title} would replace the ${{ in {option}. Write the name out."
             )
 
     @property

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 # Inside the package once it is installed, and beside it in a clone.
-FOLDER = next(filter(Path.is_dir, (p / "dialects" for p in Path(__file__).parents[1:3])))
+FOLDER = next(filter(Path.is_dir, (p / "dialects" for p in Path(__file__).parents[2:4])))
 
 
 @dataclass(frozen=True, kw_only=True)
