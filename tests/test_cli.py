@@ -1,17 +1,19 @@
+import inspect
 import json
 import os
 import re
 import subprocess
 import sys
-from dataclasses import fields
 from pathlib import Path
 
 import pytest
+from click.testing import CliRunner
 
 import xgb2sql
 from tests import zoo
 from xgb2sql.cli import main
-from xgb2sql.options import ModelKeywords, ModelOptions, SqlKeywords, SqlOptions
+from xgb2sql.cli.flags import command
+from xgb2sql.options.declaration import PYTHON_ONLY, Options, option, takes
 
 ROOT = Path(__file__).parent.parent
 
@@ -76,18 +78,39 @@ def test_a_mistyped_command(cli):
     assert "Did you mean 'verify'?" in result.stderr
 
 
-@pytest.mark.parametrize("command", main.commands)
-def test_every_flag_has_help_and_is_in_the_manual(cli, command):
+@pytest.mark.parametrize("name", main.commands)
+def test_every_flag_has_help_and_is_in_the_manual(cli, name):
     manual = "".join(page.read_text("utf-8") for page in ROOT.glob("docs/*.md"))
-    shown = cli(command, "--help").stdout
-    for parameter in main.commands[command].params:
-        if parameter.opts != ["model"]:
-            assert parameter.opts[0] in shown
-            assert f"`{parameter.opts[0]}" in manual
+    shown = cli(name, "--help").stdout
+    for parameter in main.commands[name].params[1:]:
+        assert bool(re.search(rf"(?m)^  {parameter.opts[0]}[ ,\n]", shown)) != parameter.hidden
+        assert f"`{parameter.opts[0]}" in manual
 
 
-@pytest.mark.parametrize(
-    ("keywords", "options"), [(ModelKeywords, ModelOptions), (SqlKeywords, SqlOptions)]
-)
-def test_keywords_and_options_agree(keywords, options):
-    assert keywords.__annotations__ == {field.name: field.type for field in fields(options)}
+def test_flags_that_do_nothing_in_a_command_are_accepted_and_not_listed(cli, saved):
+    query = "calibration", saved(), "--label", "y", "--emit-sql"
+    assert cli(*query, "--keep", "id", "--margin").stdout == cli(*query).stdout != ""
+    assert "--keep" not in cli("calibration", "--help").stdout + cli("drift", "--help").stdout
+
+
+def test_one_declaration_gives_a_keyword_its_help_its_check_and_a_flag():
+    class Baking(Options):
+        oven_heat: int = option("Oven", "How hot.", "DEGREES", default=180)
+        cook: object = option(PYTHON_ONLY, "Who does it.")
+
+    @takes(Baking)
+    def bake(model, **options):
+        return Baking.among(options)
+
+    @command("bake", bake)
+    def baking(model, **options):
+        print(bake(model, **options).oven_heat)
+
+    assert list(inspect.signature(bake).parameters) == ["model", "oven_heat", "cook"]
+    assert "oven_heat: How hot. Default: 180." in bake.__doc__
+    assert bake("cake", oven_heat=None, cook=print) == Baking(oven_heat=180, cook=print)
+    with pytest.raises(TypeError, match=r"cannot be 'hot'\. Give a whole number"):
+        bake("cake", oven_heat="hot")
+    assert CliRunner().invoke(baking, ["cake", "--oven-heat", "200"]).stdout == "200\n"
+    shown = CliRunner().invoke(baking, ["--help"]).stdout
+    assert shown.endswith("Oven:\n  --oven-heat DEGREES  How hot. Default: 180.\n")

@@ -3,62 +3,37 @@
 from collections.abc import Mapping
 from os import PathLike
 from pathlib import Path
-from typing import Any, Unpack
+from typing import Any
 
 from xgb2sql.build.scorer import Compiled
-from xgb2sql.dbt.keywords import DbtKeywords
 from xgb2sql.dbt.project import DbtChanges
 from xgb2sql.frontends import ModelSource, read
-from xgb2sql.options import FilePath, ModelKeywords, ModelOptions, QueryKeywords, SqlKeywords
-from xgb2sql.options.declaration import keywords_of, public
-from xgb2sql.predictor import Predictor, ScriptKeywords
-from xgb2sql.reports.calibration.keywords import CalibrateKeywords, CalibrationSqlKeywords
+from xgb2sql.options import FilePath, ModelOptions, SqlOptions
+from xgb2sql.options.dbt import DBT_OPTIONS
+from xgb2sql.options.declaration import declared, takes
+from xgb2sql.options.reports import (
+    CalibrationOptions,
+    CalibrationSqlOptions,
+    DriftOptions,
+    DriftSqlOptions,
+)
+from xgb2sql.options.sql import QueryOptions
+from xgb2sql.options.verification import (
+    DataOptions,
+    ExpectedOptions,
+    Rows,
+    VerifyFirstOptions,
+    VerifyOptions,
+)
+from xgb2sql.predictor import Predictor
 from xgb2sql.reports.calibration.result import Calibration
-from xgb2sql.reports.drift.keywords import DriftKeywords, DriftSqlKeywords
 from xgb2sql.reports.drift.result import Drift
 from xgb2sql.reports.summary import Summary
-from xgb2sql.verification.keywords import (
-    DataKeywords,
-    Rows,
-    RowsKeywords,
-    VerifyFirstKeywords,
-    VerifyKeywords,
-)
 from xgb2sql.verification.report import Report
 
 
-class CompileKeywords(VerifyFirstKeywords, RowsKeywords, ModelKeywords, total=False): ...
-
-
-class ToSql(ScriptKeywords, CompileKeywords, total=False): ...
-
-
-class Verify(VerifyKeywords, ModelKeywords, total=False): ...
-
-
-class VerificationSql(SqlKeywords, DataKeywords, ModelKeywords, total=False): ...
-
-
-class Inspect(QueryKeywords, DataKeywords, ModelKeywords, total=False): ...
-
-
-class WriteDbt(DbtKeywords, CompileKeywords, total=False): ...
-
-
-class Calibrate(CalibrateKeywords, ModelKeywords, total=False): ...
-
-
-class CalibrationSql(CalibrationSqlKeywords, DataKeywords, ModelKeywords, total=False): ...
-
-
-class MeasureDrift(DriftKeywords, ModelKeywords, total=False): ...
-
-
-class DriftSql(DriftSqlKeywords, DataKeywords, ModelKeywords, total=False): ...
-
-
-@public
-def compile(model: ModelSource, **options: Unpack[CompileKeywords]) -> Predictor:
+@takes(ModelOptions, VerifyFirstOptions, ExpectedOptions)
+def compile(model: ModelSource, **options: Any) -> Predictor:
     """Read a model, and settle everything that decides its scores.
 
     `model` is a fitted pipeline, estimator or Booster, or the path of a model or a saved
@@ -72,29 +47,29 @@ def compile(model: ModelSource, **options: Unpack[CompileKeywords]) -> Predictor
     return predictor
 
 
-@public
-def to_sql(model: ModelSource, **options: Unpack[ToSql]) -> str:
+@takes(SqlOptions, VerifyFirstOptions, ExpectedOptions, ModelOptions)
+def to_sql(model: ModelSource, **options: Any) -> str:
     """SQL that scores a table with a model. Short for `compile(model, ...).sql(...)`."""
     predictor, rest = _split(model, options)
     return predictor.sql(**rest)
 
 
-@public
-def to_statements(model: ModelSource, **options: Unpack[ToSql]) -> list[str]:
+@takes(SqlOptions, VerifyFirstOptions, ExpectedOptions, ModelOptions)
+def to_statements(model: ModelSource, **options: Any) -> list[str]:
     """Like `to_sql`, as statements to run in order. A table may then be too large for one."""
     predictor, rest = _split(model, options)
     return predictor.statements(**rest)
 
 
-@public
-def write_sql(model: ModelSource, path: FilePath, **options: Unpack[ToSql]) -> list[Path]:
+@takes(SqlOptions, VerifyFirstOptions, ExpectedOptions, ModelOptions)
+def write_sql(model: ModelSource, path: FilePath, **options: Any) -> list[Path]:
     """Write the SQL to a file, or to a folder as one numbered file for each statement."""
     predictor, rest = _split(model, options)
     return predictor.write_sql(path, **rest)
 
 
-@public
-def verify(model: ModelSource, **options: Unpack[Verify]) -> Report:
+@takes(VerifyOptions, SqlOptions, ModelOptions)
+def verify(model: ModelSource, **options: Any) -> Report:
     """Run the SQL and compare every output column with the model's own predictions.
 
     The rows are generated, unless you give `data`, or a `connection` with a `table`.
@@ -103,22 +78,22 @@ def verify(model: ModelSource, **options: Unpack[Verify]) -> Report:
     return predictor.verify(**rest, data=options.get("data"), expected=options.get("expected"))
 
 
-@public
-def verification_sql(model: ModelSource, **options: Unpack[VerificationSql]) -> list[str]:
+@takes(SqlOptions, DataOptions, ModelOptions)
+def verification_sql(model: ModelSource, **options: Any) -> list[str]:
     """Queries that hold probe rows and their answers: one, or one per part of a large model."""
     predictor, rest = _split(model, options)
     return predictor.verification_sql(**rest)
 
 
-@public
-def inspect(model: ModelSource, **options: Unpack[Inspect]) -> Summary:
+@takes(QueryOptions, DataOptions, ModelOptions)
+def inspect(model: ModelSource, **options: Any) -> Summary:
     """Describe a model. Unlike `compile`, this works while its category labels are lacking."""
     predictor, rest = _split(model, options)
     return predictor.inspect(**rest)
 
 
-@public
-def write_dbt(model: ModelSource = None, **options: Unpack[WriteDbt]) -> DbtChanges:
+@takes(*DBT_OPTIONS, ExpectedOptions, ModelOptions)
+def write_dbt(model: ModelSource = None, **options: Any) -> DbtChanges:
     """Write or update a dbt model. The result is true if any file changed, or would.
 
     Without `model`, do that for every model that the project's xgb2sql.yml lists.
@@ -126,34 +101,34 @@ def write_dbt(model: ModelSource = None, **options: Unpack[WriteDbt]) -> DbtChan
     if model is None:
         from xgb2sql.dbt.commands import regenerate
 
-        return regenerate(**options)
+        return regenerate(options)
     predictor, rest = _split(model, options)
     return predictor.write_dbt(**rest)
 
 
-@public
-def calibrate(model: ModelSource, **options: Unpack[Calibrate]) -> Calibration:
+@takes(CalibrationOptions, QueryOptions, ModelOptions)
+def calibrate(model: ModelSource, **options: Any) -> Calibration:
     """Score rows with the model's SQL, and compare predicted with actual rates."""
     predictor, rest = _split(model, options)
     return predictor.calibrate(**rest, data=options["data"])
 
 
-@public
-def calibration_sql(model: ModelSource, **options: Unpack[CalibrationSql]) -> str:
+@takes(CalibrationSqlOptions, QueryOptions, DataOptions, ModelOptions)
+def calibration_sql(model: ModelSource, **options: Any) -> str:
     """A query that makes the same table of bins from `table`, inside the warehouse."""
     predictor, rest = _split(model, options)
     return predictor.calibration_sql(**rest)
 
 
-@public
-def measure_drift(model: ModelSource, **options: Unpack[MeasureDrift]) -> Drift:
+@takes(DriftOptions, QueryOptions, ModelOptions)
+def measure_drift(model: ModelSource, **options: Any) -> Drift:
     """Compare each input column of `data`, and its scores, with those of `reference`."""
     predictor, rest = _split(model, options)
     return predictor.drift(**rest, data=options["data"])
 
 
-@public
-def drift_sql(model: ModelSource, **options: Unpack[DriftSql]) -> str:
+@takes(DriftSqlOptions, QueryOptions, DataOptions, ModelOptions)
+def drift_sql(model: ModelSource, **options: Any) -> str:
     """A query that makes the same table from `table`, inside the warehouse, in one scan."""
     predictor, rest = _split(model, options)
     return predictor.drift_sql(**rest)
@@ -161,9 +136,9 @@ def drift_sql(model: ModelSource, **options: Unpack[DriftSql]) -> str:
 
 def _split(model: ModelSource, options: Mapping[str, Any]) -> tuple[Predictor, dict[str, Any]]:
     """The predictor that these options make, and those of them that are for its method."""
-    rest = dict(options)
-    rows = Rows(rest.pop("data", None), rest.pop("expected", None))
-    own = ModelOptions(**{key: rest.pop(key) for key in keywords_of(ModelKeywords) if key in rest})
+    rest = {k: v for k, v in options.items() if k not in declared(ModelOptions, ExpectedOptions)}
+    rows = Rows(data=options.get("data"), expected=options.get("expected"))
+    own = ModelOptions.among(options)
     paths = [
         Path(x) if isinstance(x, str | PathLike) else None
         for x in (model, own.categories, rows.data)

@@ -4,33 +4,39 @@ xgboost, DuckDB and numpy take longer to load than most models take to compile, 
 that need them are imported where they are used.
 """
 
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, Unpack
+from typing import Any
 
 from xgb2sql import saving
 from xgb2sql.build.scorer import Compiled
 from xgb2sql.common.errors import note
-from xgb2sql.dbt.keywords import DbtKeywords
 from xgb2sql.dbt.project import DbtChanges
 from xgb2sql.ir.fingerprint import fingerprint
-from xgb2sql.options import FilePath, QueryKeywords, SqlKeywords, SqlOptions
-from xgb2sql.options.declaration import public
+from xgb2sql.options import FilePath, SqlOptions
+from xgb2sql.options.dbt import DBT_OPTIONS
+from xgb2sql.options.declaration import takes
+from xgb2sql.options.reports import (
+    CalibrationOptions,
+    CalibrationSqlOptions,
+    DriftOptions,
+    DriftSqlOptions,
+)
+from xgb2sql.options.sql import QueryOptions
+from xgb2sql.options.verification import (
+    Rows,
+    VerifyFirstOptions,
+    VerifyOptions,
+)
 from xgb2sql.reports import calibration, summary
-from xgb2sql.reports.calibration.keywords import CalibrateKeywords, CalibrationSqlKeywords
 from xgb2sql.reports.calibration.result import Calibration
 from xgb2sql.reports.drift import compare, drift_sql
-from xgb2sql.reports.drift.keywords import DriftKeywords, DriftSqlKeywords
 from xgb2sql.reports.drift.result import Drift
 from xgb2sql.sql.job import Job
 from xgb2sql.sql.publish.script import is_folder, write_statements
 from xgb2sql.sql.publish.statements import advise, laid_out, statements
 from xgb2sql.sql.query.scoring import Scoring
-from xgb2sql.verification.keywords import Rows, VerifyFirstKeywords, VerifyKeywords
 from xgb2sql.verification.report import Report
-
-
-class ScriptKeywords(VerifyFirstKeywords, SqlKeywords, total=False):
-    """For the methods that give the scoring SQL."""
 
 
 class Predictor:
@@ -48,84 +54,84 @@ class Predictor:
         """Twelve hex digits that change whenever a score can."""
         return fingerprint(self._compiled.scorer)
 
-    @public
-    def sql(self, **options: Unpack[ScriptKeywords]) -> str:
+    @takes(SqlOptions, VerifyFirstOptions)
+    def sql(self, **options: Any) -> str:
         """SQL that scores a table. With `verify`, raise VerificationError unless it is right."""
-        return "\n".join(self._statements(may_split=False, **options))
+        return "\n".join(self._statements(options, may_split=False))
 
-    @public
-    def statements(self, **options: Unpack[ScriptKeywords]) -> list[str]:
+    @takes(SqlOptions, VerifyFirstOptions)
+    def statements(self, **options: Any) -> list[str]:
         """Like `sql`, as statements to run in order. A table may then be too large for one."""
-        return self._statements(may_split=True, **options)
+        return self._statements(options, may_split=True)
 
-    @public
-    def write_sql(self, path: FilePath, **options: Unpack[ScriptKeywords]) -> list[Path]:
+    @takes(SqlOptions, VerifyFirstOptions)
+    def write_sql(self, path: FilePath, **options: Any) -> list[Path]:
         """Write the SQL to a file, or to a folder as one numbered file for each statement."""
-        script = self._statements(may_split=is_folder(path), **options)
+        script = self._statements(options, may_split=is_folder(path))
         inputs = *self._compiled.files, self._rows.data, options.get("reason_labels")
         return write_statements(script, path, *inputs)
 
-    @public
-    def verify(self, **options: Unpack[VerifyKeywords]) -> Report:
+    @takes(VerifyOptions, SqlOptions)
+    def verify(self, **options: Any) -> Report:
         """Run the SQL and compare every output column with the model's own predictions.
 
         The rows are generated, unless you give `data`, or a `connection` with a `table`.
         """
         from xgb2sql.verification.run import run
 
-        given: dict[str, Any] = {"dialect": "postgres"} if "connection" in options else {}
-        given |= options
-        rows = Rows(**{name: given.pop(name) for name in Rows._fields if name in given})
-        progress = given.pop("progress", None)
-        parts = laid_out(self._job(**given), may_split=True)
-        return run(self._compiled, [part.scoring for part in parts], rows, progress)
+        own = VerifyOptions.among(options)
+        implied = {"dialect": "postgres"} if own.connection is not None else {}
+        parts = laid_out(self._job(implied | options), may_split=True)
+        return run(self._compiled, [part.scoring for part in parts], own, own.progress)
 
-    @public
-    def verification_sql(self, **options: Unpack[SqlKeywords]) -> list[str]:
+    @takes(SqlOptions)
+    def verification_sql(self, **options: Any) -> list[str]:
         """Queries that hold probe rows and their answers: one, or one per part of a large model.
 
         Each returns one row, with rows_checked, mismatches and largest_error.
         """
         from xgb2sql.verification.check import check_statements
 
-        job = self._job(**options)
+        job = self._job(options)
         parts = laid_out(job, may_split=True, must_leave_room=True)
         if len(parts) > 1:
             note(f"The model is checked in {len(parts)} parts. Run each query by itself.")
         return [sql for one in parts for sql in check_statements(self._compiled, job, one.part)]
 
-    @public
-    def inspect(self, **options: Unpack[QueryKeywords]) -> summary.Summary:
+    @takes(QueryOptions)
+    def inspect(self, **options: Any) -> summary.Summary:
         """What the model is, which columns it needs, and where it fits."""
         self._look_over_rows(Job(self._compiled.draft, SqlOptions(**options)))
         return summary.summarize(self._compiled, SqlOptions(**options))
 
-    @public
-    def write_dbt(self, **options: Unpack[DbtKeywords]) -> DbtChanges:
+    @takes(*DBT_OPTIONS)
+    def write_dbt(self, **options: Any) -> DbtChanges:
         """Write or update a dbt model. The result is true if any file changed, or would."""
         from xgb2sql.dbt.commands import write
 
-        return write(self._compiled, self._rows, **options)
+        return write(self._compiled, self._rows, options)
 
-    @public
-    def calibrate(self, **options: Unpack[CalibrateKeywords]) -> Calibration:
+    @takes(CalibrationOptions, QueryOptions)
+    def calibrate(self, **options: Any) -> Calibration:
         """Score rows with the SQL, and compare predicted with actual rates."""
-        return calibration.calibrate(self._compiled, **options)
+        return calibration.calibrate(
+            self._job(options), CalibrationOptions.among(options), self._compiled.files
+        )
 
-    @public
-    def calibration_sql(self, **options: Unpack[CalibrationSqlKeywords]) -> str:
+    @takes(CalibrationSqlOptions, QueryOptions)
+    def calibration_sql(self, **options: Any) -> str:
         """A query that makes the same table of bins from `table`, inside the warehouse."""
-        return calibration.sql(self._compiled, **options)
+        return calibration.sql(self._job(options), CalibrationSqlOptions.among(options))
 
-    @public
-    def drift(self, **options: Unpack[DriftKeywords]) -> Drift:
+    @takes(DriftOptions, QueryOptions)
+    def drift(self, **options: Any) -> Drift:
         """Compare each input column of `data`, and its scores, with those of `reference`."""
-        return compare(self._compiled, **options)
+        return compare(self._job(options), DriftOptions.among(options), self._compiled.files)
 
-    @public
-    def drift_sql(self, **options: Unpack[DriftSqlKeywords]) -> str:
+    @takes(DriftSqlOptions, QueryOptions)
+    def drift_sql(self, **options: Any) -> str:
         """A query that makes the same table from `table`, inside the warehouse, in one scan."""
-        return drift_sql(self._compiled, **options)
+        return drift_sql(self._job(options), DriftSqlOptions.among(options))
 
     def save(self, path: FilePath) -> None:
         """Write a JSON file that `compile` and every command take as the model.
@@ -134,14 +140,14 @@ class Predictor:
         """
         saving.save(self._compiled, Path(path))
 
-    def _job(self, **options: Any) -> Job:
-        return Job(self._compiled.scorer, SqlOptions(**options))
+    def _job(self, options: Mapping[str, Any]) -> Job:
+        return Job(self._compiled.scorer, SqlOptions.among(options))
 
-    def _statements(self, may_split: bool, verify: bool = False, **options: Any) -> list[str]:
-        job = self._job(**options)
+    def _statements(self, options: Mapping[str, Any], may_split: bool) -> list[str]:
+        job = self._job(options)
         parts = laid_out(job, may_split and job.options.statement == "table")
         advise(job)
-        if verify or self._rows.expected is not None:
+        if options.get("verify") or self._rows.expected is not None:
             self._require_verified([part.scoring for part in parts])
         else:
             self._look_over_rows(job)

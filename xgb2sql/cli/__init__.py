@@ -4,10 +4,7 @@ import gc
 
 import click
 
-from xgb2sql.cli.calibration import calibration
-from xgb2sql.cli.dbt import dbt
-from xgb2sql.cli.drift import drift
-from xgb2sql.cli.scoring import compile_, inspect, verify
+from xgb2sql.cli.commands import calibration, compile_, dbt, drift, inspect, verify
 from xgb2sql.cli.shell import Group
 
 

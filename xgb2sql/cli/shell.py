@@ -10,15 +10,28 @@ from typing import Any
 import click
 
 from xgb2sql import Note, VerificationError, Xgb2SqlError
-from xgb2sql.cli.flags import Flag
 from xgb2sql.common.errors import spelling_options
 from xgb2sql.common.text import suggest
 
 CHECK_FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
 
 
+class Flag(click.Option):
+    """An option that --help lists under a heading."""
+
+    def __init__(self, spellings: list[str], heading: str, **settings: Any) -> None:
+        super().__init__(spellings, **settings)
+        self.heading = heading
+
+
 class Command(click.Command):
     def invoke(self, context: click.Context) -> Any:
+        # Only the flags that were typed are passed on, so that defaults stand in one place.
+        context.params = {
+            name: value
+            for name, value in context.params.items()
+            if context.get_parameter_source(name) is click.core.ParameterSource.COMMANDLINE
+        }
         # Notes wait for the result, so that a refusal is the only message.
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("ignore")
@@ -40,7 +53,7 @@ class Command(click.Command):
         sections: dict[str, list[tuple[str, str]]] = {}
         for parameter in self.params:
             if isinstance(parameter, Flag) and (record := parameter.get_help_record(context)):
-                sections.setdefault(parameter.section, []).append(record)
+                sections.setdefault(parameter.heading, []).append(record)
         for title, records in sections.items():
             with formatter.section(title):
                 formatter.write_dl(records)

@@ -1,6 +1,6 @@
 """The two ways in: a model with its options, or all that xgb2sql.yml lists."""
 
-from dataclasses import fields
+from collections.abc import Mapping
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -9,83 +9,65 @@ from xgb2sql.build.scorer import Compiled
 from xgb2sql.common.errors import Xgb2SqlError, flag, note
 from xgb2sql.common.text import listed, suggest
 from xgb2sql.dbt.generate import generate, verify_chain
-from xgb2sql.dbt.keywords import TargetKeywords, TeamKeys
 from xgb2sql.dbt.profile import profile_dialect
 from xgb2sql.dbt.project import DbtChanges, Project
-from xgb2sql.dbt.record import Entry, Record
+from xgb2sql.dbt.record import KEYS, Entry, Record
 from xgb2sql.dbt.target import RECORD, Target
 from xgb2sql.frontends import read, saved
 from xgb2sql.ir.fingerprint import fingerprint
-from xgb2sql.options import FilePath, ModelKeywords, ModelOptions, SqlOptions, as_names
-from xgb2sql.options.declaration import keywords_of
+from xgb2sql.options import ModelOptions, SqlOptions, as_names
+from xgb2sql.options.dbt import RunOptions, TargetOptions, TeamKeys
+from xgb2sql.options.declaration import declared
+from xgb2sql.options.verification import Rows
 from xgb2sql.saving import dumps
-from xgb2sql.verification.keywords import Rows
 
 
-def write(
-    compiled: Compiled,
-    rows: Rows,
-    *,
-    name: str | None = None,
-    project_dir: FilePath = ".",
-    verify: bool = False,
-    force: bool = False,
-    check: bool = False,
-    **options: Any,
-) -> DbtChanges:
-    if name is None:
+def write(compiled: Compiled, rows: Rows, options: Mapping[str, Any]) -> DbtChanges:
+    run = RunOptions.among(options)
+    if (name := run.name) is None:
         raise Xgb2SqlError(f"{flag('name')} is needed: the dbt model's name, such as churn_scores.")
-    project = Project(Path(project_dir), check)
+    project = Project(Path(run.project_dir), run.check)
     record = Record(project.folder)
     before = record.entry(name)
-    entry = options | _among(before, TeamKeys)
+    entry = {key: options[key] for key in options if key in KEYS} | _among(before, TeamKeys)
     entry["dialect"] = options.get("dialect") or _dialect(project, before.get("dialect"))
     target, settings = _settings(project, name, entry)
 
     recorded = compiled
     if _file_suffices(compiled, rows):
-        entry |= {f.name: getattr(compiled.options, f.name) for f in fields(compiled.options)}
+        entry |= {key: value for key, value in vars(compiled.options).items() if key in KEYS}
         entry["model"] = compiled.path
     else:
         entry["model"] = project.folder / target.stored_predictor
         content, recorded = _saved(compiled, entry["model"])
-        if not check:
+        if not run.check:
             project.store(entry["model"], content)
     if not _is_file(target.reference):
         entry["reference"] = project.folder / target.stored_reference
 
     job, chain = generate(project, recorded, target, settings, rows)
-    if verify or any(given is not None for given in (rows.data, rows.expected)):
+    if _is_to_verify(options, rows):
         verify_chain(compiled, job, chain, rows)
-    if (text := record.replaced(name, entry)) and not check:  # which is of the generated files
+    if (text := record.replaced(name, entry)) and not run.check:  # which is of the generated files
         project.store(record.path, text)
-    return project.update(force)
+    return project.update(run.force)
 
 
-def regenerate(
-    *,
-    name: str | None = None,
-    project_dir: FilePath = ".",
-    verify: bool = False,
-    force: bool = False,
-    check: bool = False,
-    data: Any = None,
-    expected: Any = None,
-    **options: Any,
-) -> DbtChanges:
-    if options:
+def regenerate(options: Mapping[str, Any]) -> DbtChanges:
+    run = RunOptions.among(options)
+    if others := [key for key in options if key not in {*declared(RunOptions, Rows), "verify"}]:
         raise Xgb2SqlError(
-            f"Without MODEL, the options come from {RECORD}. Set {next(iter(options))} there, "
+            f"Without MODEL, the options come from {RECORD}. Set {others[0]} there, "
             "or give MODEL and all of its options."
         )
-    project = Project(Path(project_dir), check)
-    record, rows = Record(project.folder), Rows(data, expected)
+    project = Project(Path(run.project_dir), run.check)
+    record, rows = Record(project.folder), Rows.among(options)
     if not record.names:
         raise Xgb2SqlError(
             f"No model is recorded in {record.path}. Add each once, with its options: "
             "xgb2sql dbt MODEL --name NAME --ref MODEL"
         )
-    if name is not None and name not in record.names:
+    if (name := run.name) is not None and name not in record.names:
         raise Xgb2SqlError(f"{record.path} lists no {name!r}. {suggest(name, record.names)}")
     if unlisted := sorted(project.owners - set(record.names)):
         note(
@@ -96,27 +78,28 @@ def regenerate(
         entry = record.entry(each)
         with record.blamed(each):
             entry["dialect"] = entry.get("dialect") or _dialect(project, None)
-            own = ModelOptions(**_among(entry, ModelKeywords))
+            own = ModelOptions.among(entry)
             compiled = Compiled(read(entry["model"], own), own, entry["model"])
             job, chain = generate(project, compiled, *_settings(project, each, entry), rows)
-            if verify or any(given is not None for given in (data, expected)):
+            if _is_to_verify(options, rows):
                 verify_chain(compiled, job, chain, rows)
-    return project.update(force)
+    return project.update(run.force)
 
 
 def _settings(project: Project, name: str, entry: Entry) -> tuple[Target, SqlOptions]:
-    own = _among(entry, TargetKeywords)
+    own = _among(entry, TargetOptions)
     own["unique_key"] = as_names(entry.get("unique_key"))
     local = project.has_model(entry.get("ref", ""))
-    rest = {f.name: entry[f.name] for f in fields(SqlOptions) if entry.get(f.name) is not None}
-    return (
-        Target(name, **own, ref_is_local=local, team=_among(entry, TeamKeys)),
-        SqlOptions(**{key: value for key, value in rest.items() if key not in own}),
-    )
+    target = Target(name=name, **own, ref_is_local=local, team=_among(entry, TeamKeys))
+    return target, SqlOptions.among({key: entry[key] for key in entry if key not in own})
 
 
-def _among(entry: Entry, declaration: Any) -> Entry:
-    return {key: value for key, value in entry.items() if key in keywords_of(declaration)}
+def _among(entry: Entry, group: type) -> Entry:
+    return {key: value for key, value in entry.items() if key in declared(group)}
+
+
+def _is_to_verify(options: Mapping[str, Any], rows: Rows) -> bool:
+    return options.get("verify") or rows.data is not None or rows.expected is not None
 
 
 def _dialect(project: Project, recorded: str | None) -> str | None:
@@ -134,9 +117,13 @@ def _is_file(data: Any) -> bool:
 
 
 def _file_suffices(compiled: Compiled, rows: Rows) -> bool:
-    """A data frame is gone by the next run, with any labels that were taken from it."""
+    """Whether the model's file and xgb2sql.yml can make the same predictor again.
+
+    Python's objects are gone by the next run, and so are labels that came from a data frame.
+    """
     path, options = compiled.path, compiled.options
-    if not path or not path.is_file():
+    python_only = (value for key, value in vars(options).items() if key not in KEYS)
+    if not path or not path.is_file() or any(x is not None and x is not False for x in python_only):
         return False
     return _is_file(rows.data) or (
         fingerprint(Compiled(read(path, options), options).draft) == fingerprint(compiled.draft)

@@ -16,13 +16,13 @@ from xgb2sql.dbt.project import File, Project
 from xgb2sql.dbt.properties import properties_file, range_test_file
 from xgb2sql.dbt.target import Target
 from xgb2sql.options import SqlOptions
+from xgb2sql.options.verification import Rows
 from xgb2sql.reports.drift import is_stored, reference_for, suits
 from xgb2sql.reports.drift.reference import Reference, read_reference
 from xgb2sql.sql.job import Job
 from xgb2sql.sql.publish import jit
 from xgb2sql.sql.publish.statements import advise
 from xgb2sql.sql.query.source import users_table
-from xgb2sql.verification.keywords import Rows
 
 
 def generate(

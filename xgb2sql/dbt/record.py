@@ -4,9 +4,8 @@ import json
 import os
 from collections.abc import Iterator, Mapping, Set
 from contextlib import contextmanager, suppress
-from dataclasses import fields
 from pathlib import Path
-from typing import Any, Unpack, get_args
+from typing import Any, get_args
 
 import yaml
 
@@ -14,24 +13,23 @@ from xgb2sql.common.errors import Xgb2SqlError, note, spelling_options
 from xgb2sql.common.files import read_bytes
 from xgb2sql.common.text import suggest
 from xgb2sql.dbt import yaml_text
-from xgb2sql.dbt.keywords import EntryKeys, TeamKeys
-from xgb2sql.dbt.target import RECORD, Target
-from xgb2sql.options import ModelOptions, SqlOptions
-from xgb2sql.options.declaration import keywords_of, public
+from xgb2sql.dbt.target import RECORD
+from xgb2sql.options import ModelOptions
+from xgb2sql.options.dbt import RECORDED, ModelKey, TeamKeys
+from xgb2sql.options.declaration import checked, declared, without_python_only
 
 VERSION = 1
 EMPTY = f"""\
 # How each model is generated. After an edit or a retraining, run: xgb2sql dbt
-# A model may also have {", ".join(keywords_of(TeamKeys))}.
+# A model may also have {", ".join(declared(TeamKeys))}.
 version: {VERSION}
 models:
 """
-KEYS = keywords_of(EntryKeys)
+KEYS = without_python_only(declared(ModelKey, TeamKeys, *RECORDED, ModelOptions))
 # The dialect's default is the project's, so any dialect is worth recording.
-DEFAULTS = {f.name: f.default for kind in (ModelOptions, SqlOptions, Target) for f in fields(kind)}
-DEFAULTS["dialect"] = None
+DEFAULTS = {key: option.default for key, option in KEYS.items()} | {"dialect": None}
 
-Entry = dict[str, Any]  # by the keys of EntryKeys
+Entry = dict[str, Any]  # by the names in KEYS
 
 
 class Record:
@@ -149,12 +147,7 @@ def _entry(given: Mapping[str, Any]) -> Entry:
                 raise Xgb2SqlError(f"{inner!r} under {key} is not text. Write it in quotes.")
     if entry.get("model") is None:
         raise Xgb2SqlError("It lacks its file. Add model: FILE.")
-    return _stated(_checked(**entry))
-
-
-@public
-def _checked(**entry: Unpack[EntryKeys]) -> Entry:
-    return dict(entry)
+    return _stated(checked(entry, KEYS))
 
 
 def _stated(entry: Entry) -> Entry:

@@ -2,16 +2,14 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import Any, Literal, TypeAlias, get_args
+from dataclasses import field
+from typing import Any
 
 from xgb2sql.common.errors import Xgb2SqlError, flag
-from xgb2sql.common.text import listed
 from xgb2sql.dbt.jinja import literal, template
-from xgb2sql.options import Data, Statement
+from xgb2sql.options import Statement
+from xgb2sql.options.dbt import TargetOptions
 from xgb2sql.reports.drift import require_limit
-
-Materialized: TypeAlias = Literal["table", "view", "incremental"]
 
 RECORD, STORE = "xgb2sql.yml", "xgb2sql_files"  # beside dbt_project.yml
 MAX_NAME_LENGTH = 42  # with _part_NN and dbt's __dbt_backup, that is Postgres's 63 bytes
@@ -29,20 +27,9 @@ def drift_name(name: str) -> str:
     return f"{name}_drift"
 
 
-@dataclass(frozen=True)
-class Target:
+class Target(TargetOptions):
     name: str
-    ref: str | None = None
-    source: str | None = None
-    materialized: Materialized = "table"
-    unique_key: tuple[str, ...] = ()
-    model_version: str | None = None
-    scored_at: bool = False
-    parity_test: bool = True
-    warn_unseen: float = 0.0
-    fail_unseen: float = 0.5
-    reference: Data = None
-    max_psi: float = 0.25
+    unique_key: tuple[str, ...] = ()  # the option, in one spelling
     ref_is_local: bool = False  # a model's own name may have a dot
     team: Mapping[str, Any] = field(default_factory=dict)  # by TeamKeys
 
@@ -73,11 +60,6 @@ class Target:
             raise Xgb2SqlError(
                 f"{flag('name')} and {flag('ref')} are the same model. Give the scores their own "
                 "name."
-            )
-        if self.materialized not in (known := get_args(Materialized)):
-            raise Xgb2SqlError(
-                f"{flag('materialized')} cannot be {self.materialized!r}. Choose from "
-                f"{listed(known)}."
             )
         if (self.materialized == "incremental") != bool(self.unique_key):
             raise Xgb2SqlError(

@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Iterable
 from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING, TypedDict
+from typing import TYPE_CHECKING
 
 from xgb2sql.common.errors import Xgb2SqlError, flag
 from xgb2sql.common.files import Destination, Kind, write_files
@@ -30,13 +30,6 @@ STYLE = {
     "svg.hashsalt": "xgb2sql",  # the same input gives the same bytes
     "text.parse_math": False,  # a label may hold dollar signs
 }
-
-
-class ExportKeywords(TypedDict, total=False):
-    csv: FilePath | None
-    """Write the table to this file too."""
-    plot: FilePath | None
-    """Draw it, as .png or .svg."""
 
 
 class Exports:

@@ -13,13 +13,13 @@ from xgb2sql.engines import duck, postgres
 from xgb2sql.engines.duck import KEY
 from xgb2sql.frontends.source import Oracle
 from xgb2sql.options import Data, require_positive
+from xgb2sql.options.verification import Progress, Rows
 from xgb2sql.sql.job import Job
 from xgb2sql.sql.query.scoring import Scoring
 from xgb2sql.sql.query.source import table_name
 from xgb2sql.verification import feeds, in_sqlite
 from xgb2sql.verification.caveats import Doubts, explanations, not_covered
 from xgb2sql.verification.expected import Expected
-from xgb2sql.verification.keywords import Progress, Rows
 from xgb2sql.verification.oracles import oracle_for, probes_for
 from xgb2sql.verification.probes import Probes
 from xgb2sql.verification.queries import side_by_side, variants_of

@@ -1,12 +1,12 @@
 """Predicted against actual rates: whether the probabilities can be trusted."""
 
+from collections.abc import Sequence
 from functools import partial
-from typing import Any
+from pathlib import Path
 
-from xgb2sql.build.scorer import Compiled
 from xgb2sql.common.errors import Xgb2SqlError, flag
-from xgb2sql.options import Data, FilePath, SqlOptions, require_positive
-from xgb2sql.reports.calibration.keywords import DEFAULT_BINS
+from xgb2sql.options import require_positive
+from xgb2sql.options.reports import CalibrationOptions, CalibrationSqlOptions
 from xgb2sql.reports.calibration.plot import MAX_PANELS, draw
 from xgb2sql.reports.calibration.query import (
     bins_query,
@@ -27,45 +27,36 @@ from xgb2sql.sql.syntax.query import Query
 MAX_BINS = 100_000
 
 
-def calibrate(
-    compiled: Compiled,
-    *,
-    data: Data,
-    label: str,
-    bins: int = DEFAULT_BINS,
-    top: int | None = None,
-    csv: FilePath | None = None,
-    plot: FilePath | None = None,
-    **options: Any,
-) -> Calibration:
+def calibrate(job: Job, options: CalibrationOptions, inputs: Sequence[Path]) -> Calibration:
+    """`inputs` are the files that the model came from, which no export may overwrite."""
     from xgb2sql.reports.calibration.measure import measure
 
-    require_positive(top=top)
-    exports = Exports(csv, plot, data, *compiled.files)
-    job = _job(compiled, bins, SqlOptions(**options))
-    if plot and job.scorer.scores > MAX_PANELS:
+    require_positive(top=options.top)
+    exports = Exports(options.csv, options.plot, options.data, *inputs)
+    job = _checked(job, options.bins)
+    if options.plot and job.scorer.scores > MAX_PANELS:
         raise Xgb2SqlError(
             f"{flag('plot')} draws at most {MAX_PANELS} classes. Use {flag('csv')} for more."
         )
-    result = measure(job, data, label, bins, top)
+    result = measure(job, options.data, options.label, options.bins, options.top)
     exports.write(result.to_csv(), partial(draw, result))
     return result
 
 
-def sql(compiled: Compiled, *, label: str, bins: int = DEFAULT_BINS, **options: Any) -> str:
-    job = _job(compiled, bins, SqlOptions(**options))
+def sql(job: Job, options: CalibrationSqlOptions) -> str:
+    job, label = _checked(job, options.bins), options.label
 
     def query(part: Part) -> tuple[Scoring, Query]:
         scores = labelled_scoring(job, part)
         outcomes = outcomes_query(scores, table_name(job).sql(), label, refusal(label, job.dialect))
-        return scores, bins_query(job, outcomes, bins)
+        return scores, bins_query(job, outcomes, options.bins)
 
     remark = "Predicted against actual rate, by bin. Rows without a label or a score are left out."
     return summary_sql(job, query, remark)
 
 
-def _job(compiled: Compiled, bins: int, options: SqlOptions) -> Job:
+def _checked(job: Job, bins: int) -> Job:
     if not 1 <= bins <= MAX_BINS:
         raise Xgb2SqlError(f"{flag('bins')} is {bins}. Give a number from 1 to {MAX_BINS:,}.")
-    require_probabilities(compiled.scorer)
-    return scores_only(Job(compiled.scorer, options))
+    require_probabilities(job.scorer)
+    return scores_only(job)

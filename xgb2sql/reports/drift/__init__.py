@@ -1,14 +1,13 @@
 """Whether today's rows and scores are still distributed like those of training."""
 
+from collections.abc import Sequence
 from functools import partial
 from os import PathLike
 from pathlib import Path
-from typing import Any
 
-from xgb2sql.build.scorer import Compiled
 from xgb2sql.common.errors import Xgb2SqlError, flag
-from xgb2sql.options import Data, FilePath, SqlOptions
-from xgb2sql.reports.drift.keywords import DEFAULT_BINS
+from xgb2sql.options import Data
+from xgb2sql.options.reports import DriftOptions, DriftSqlOptions
 from xgb2sql.reports.drift.plot import draw
 from xgb2sql.reports.drift.query import (
     counts_query,
@@ -31,32 +30,21 @@ from xgb2sql.sql.syntax.query import Query
 MAX_BINS = 100
 
 
-def compare(
-    compiled: Compiled,
-    *,
-    reference: Data,
-    data: Data,
-    bins: int = DEFAULT_BINS,
-    max_psi: float | None = None,
-    csv: FilePath | None = None,
-    plot: FilePath | None = None,
-    **options: Any,
-) -> Drift:
+def compare(job: Job, options: DriftOptions, inputs: Sequence[Path]) -> Drift:
+    """`inputs` are the files that the model came from, which no export may overwrite."""
     from xgb2sql.reports.drift.measure import measure_drift
 
-    require_limit(max_psi)
-    exports = Exports(csv, plot, reference, data, *compiled.files)
-    job = Job(compiled.scorer, SqlOptions(**options))
-    result = measure_drift(scores_only(job), reference_for(job, reference, bins), data, max_psi)
+    require_limit(options.max_psi)
+    exports = Exports(options.csv, options.plot, options.reference, options.data, *inputs)
+    reference = reference_for(job, options.reference, options.bins)
+    result = measure_drift(scores_only(job), reference, options.data, options.max_psi)
     exports.write(result.to_csv(), partial(draw, result))
     return result
 
 
-def drift_sql(
-    compiled: Compiled, *, reference: Data, bins: int = DEFAULT_BINS, **options: Any
-) -> str:
-    job = scores_only(Job(compiled.scorer, SqlOptions(**options)))
-    known, dialect = reference_for(job, reference, bins), job.dialect
+def drift_sql(job: Job, options: DriftSqlOptions) -> str:
+    job = scores_only(job)
+    known, dialect = reference_for(job, options.reference, options.bins), job.dialect
 
     def query(part: Part) -> tuple[Scoring, Query]:
         scores = scoring_with_inputs(job, part)
@@ -68,7 +56,7 @@ def drift_sql(
     return summary_sql(job, query, remark)
 
 
-def reference_for(job: Job, source: Data, bins: int = DEFAULT_BINS) -> Reference:
+def reference_for(job: Job, source: Data, bins: int = DriftOptions.bins) -> Reference:
     """From rows, or from the file in which a dbt project keeps their bins."""
     if not 2 <= bins <= MAX_BINS:
         raise Xgb2SqlError(f"{flag('bins')} is {bins}. Give a number from 2 to {MAX_BINS}.")
