@@ -13,7 +13,7 @@ import pytest
 
 from xgb2sql import Xgb2SqlError
 from xgb2sql.common.files import Destination, Kind, write_files
-from xgb2sql.verification import feeds
+from xgb2sql.engines.duck import DuckDB
 
 COMMAND = [sys.executable, "-m", "xgb2sql"]
 WRITERS = pytest.mark.parametrize(
@@ -93,12 +93,12 @@ def test_a_full_disk(saved, flags):
 
 
 def test_ctrl_c_during_a_query(cli, saved, monkeypatch):
-    def interrupted(engine, sql):
+    def interrupted(engine, sql, size):
         threading.Timer(0.05, _thread.interrupt_main).start()
         for _ in range(100):
             engine.connection.execute("SELECT SUM(SIN(i)) FROM RANGE(10000000) AS t(i)")
 
-    monkeypatch.setattr(feeds.DuckDB, "batches", interrupted)
+    monkeypatch.setattr(DuckDB, "batches", interrupted)
     before = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job has none
     result = cli("verify", saved())
     signal.signal(signal.SIGINT, before)

@@ -9,6 +9,7 @@ import xgboost
 
 import xgb2sql
 from tests import zoo
+from xgb2sql.engines import emulator
 from xgb2sql.ir.float32 import boundary
 from xgb2sql.ir.model import Below, Split
 from xgb2sql.ir.routing import goes_left
@@ -108,8 +109,8 @@ def test_slices_of_views_parts_and_explanations(sliced, dialect, options):
 
 @pytest.mark.parametrize("dialect", ["bigquery", "postgres", "snowflake", "spark"])
 def test_plain_trees_are_not_parsed(sliced, monkeypatch, dialect):
-    honest, texts = feeds.read_back, []
-    monkeypatch.setattr(feeds, "read_back", lambda sql, d: texts.append(sql) or honest(sql, d))
+    honest, texts = emulator.read_back, []
+    monkeypatch.setattr(emulator, "read_back", lambda sql, d: texts.append(sql) or honest(sql, d))
     assert xgb2sql.verify(zoo.case("regression").booster[:4], dialect=dialect)
     assert not any(text.startswith("CASE") for text in texts)
 

@@ -1,1 +1,1 @@
-"""Where our own checks run the SQL, and the rows that they run it on."""
+"""The databases in which our own commands run SQL."""

@@ -1,19 +1,43 @@
-"""A scratch DuckDB, for running our SQL over probe rows or a user's file."""
+"""A temporary DuckDB, which runs our SQL over generated rows or a user's file."""
 
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 import duckdb
 
 from xgb2sql.common.errors import Xgb2SqlError, flag
+from xgb2sql.engines.engine import Engine, Row
 from xgb2sql.sql.syntax.dialect import load_dialect
 
 TABLE, KEY = "xgb_rows", "xgb_key"
-# Their time grows faster than the number of trees, and they find nothing to improve there.
+# These optimizers take time that grows faster than the number of trees, and improve nothing.
 SLOW_OPTIMIZERS = ("projection_placement", "common_subexpressions")
 DUCKDB = load_dialect("duckdb", "always")
 Connection = duckdb.DuckDBPyConnection
+
+
+class DuckDB(Engine):
+    description = f"in DuckDB {duckdb.__version__}"
+
+    def __init__(self, connection: Connection) -> None:
+        self.connection = connection
+
+    def batches(self, sql: str, size: int) -> Iterator[Sequence[Row]]:
+        self.connection.execute(sql)
+        while batch := self.connection.fetchmany(size):
+            yield batch
+
+    def store(self, table: str, query: object) -> None:
+        """Create or replace a table with the rows of a query, which is in DuckDB's own SQL."""
+        self.connection.execute(f"CREATE OR REPLACE TABLE {table} AS {query}")
+
+    def translated(self, sql: str) -> str:
+        """DuckDB's own SQL for a query in the dialect that this engine runs."""
+        return sql
+
+    def translated_tree(self, sql: str) -> str:
+        return sql
 
 
 @contextmanager

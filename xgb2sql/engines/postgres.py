@@ -1,18 +1,32 @@
 """A read-only connection to the user's Postgres server."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 from xgb2sql.common.errors import Xgb2SqlError, flag
+from xgb2sql.engines.engine import Engine, Row
 
 if TYPE_CHECKING:
     import psycopg
 
 
+class Postgres(Engine):
+    def __init__(self, connection: "psycopg.Connection[Any]") -> None:
+        self._connection = connection
+        version = (connection.info.parameter_status("server_version") or "").split(" ")[0]
+        self.description = f"on your Postgres {version} server, read-only"
+
+    def batches(self, sql: str, size: int) -> Iterator[Sequence[Row]]:
+        with self._connection.cursor("xgb2sql", binary=True) as cursor:
+            cursor.execute(sql.encode())
+            while batch := cursor.fetchmany(size):
+                yield batch
+
+
 @contextmanager
-def connect(address: str) -> Iterator["psycopg.Connection[Any]"]:
+def connect(address: str) -> Iterator[Postgres]:
     try:
         import psycopg
     except ImportError:
@@ -26,7 +40,7 @@ def connect(address: str) -> Iterator["psycopg.Connection[Any]"]:
         with psycopg.connect(**settings) as connection:
             connection.read_only = True
             connection.execute("SET LOCAL jit = off")
-            yield connection
+            yield Postgres(connection)
     except psycopg.Error as error:
         cause = str(error).strip().split("\n")[0].rstrip(".")
         if password := settings.get("password"):

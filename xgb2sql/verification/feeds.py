@@ -1,29 +1,59 @@
-"""Rows to check, on the engine that is to score them: a scratch DuckDB, or the user's Postgres."""
+"""Put the rows to check into an engine, score them there, and fetch the results in batches."""
 
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from itertools import chain
+from os import PathLike
+from pathlib import Path
+from typing import Any, NamedTuple, TypeAlias
 
-import duckdb
 import numpy as np
 
-from xgb2sql.engines import duck
-from xgb2sql.engines.duck import KEY, TABLE
-from xgb2sql.engines.read_back import read_back
-from xgb2sql.ir.columns import Value
+from xgb2sql.data.rows import load, name_of
+from xgb2sql.engines import duck, postgres, sqlite
+from xgb2sql.engines.duck import DUCKDB, KEY, TABLE, DuckDB
+from xgb2sql.engines.emulator import Emulator
+from xgb2sql.engines.engine import Row
+from xgb2sql.options import Data
 from xgb2sql.sql.job import Job
-from xgb2sql.sql.query.source import probe_names
-from xgb2sql.sql.syntax.dialect import load_dialect
+from xgb2sql.sql.query.scoring import Scoring
+from xgb2sql.sql.query.source import probe_names, table_name
+from xgb2sql.sql.syntax.query import Cte
+from xgb2sql.verification.expected import Expected
 from xgb2sql.verification.probes import Probes
+from xgb2sql.verification.queries import ROWS, Variant, raw_values, side_by_side, variants_of
+from xgb2sql.verification.slices import Slices, is_too_large
+from xgb2sql.verification.tally import Results
 from xgb2sql.verification.values import column_type, literal
-
-if TYPE_CHECKING:
-    import psycopg
 
 CELLS_PER_BATCH = 2_000_000
 MAX_BATCH = 50_000
 ROWS_PER_QUERY = 250_000  # enough to outweigh the planning, and few enough to show progress
 QUERIES_ON_A_SERVER = 10
+
+Values: TypeAlias = Mapping[int, Sequence[Any]]  # raw values, by the index of their column
+
+
+class Batch(NamedTuple):
+    rows: int
+    values: Values
+    results: Sequence[Results]  # of each variant of the query
+    expected: Sequence[Sequence[Any]]  # the columns with the user's own predictions
+
+
+class Feed(NamedTuple):
+    batches: Iterable[Batch]
+    size: int  # the number of rows, or the most that there can be
+    description: str  # of the engine and the rows, for the report
+    emulated: bool = False  # DuckDB takes the place of the dialect's own engine
+
+
+class Chunk(NamedTuple):
+    """A query for some of the rows, each with a KEY. Generated rows come with their values."""
+
+    sql: str
+    values: Values | None = None
 
 
 def batch_size(job: Job) -> int:
@@ -31,107 +61,146 @@ def batch_size(job: Job) -> int:
     return max(1, min(MAX_BATCH, CELLS_PER_BATCH // width))
 
 
-class Chunk(NamedTuple):
-    """A query for some rows, each with a KEY. Generated ones come with their values."""
-
-    sql: str
-    values: Mapping[int, list[Value]] | None = None
-
-
-class Engine(Protocol):
-    @property
-    def description(self) -> str: ...
-
-    @property
-    def stands_in(self) -> bool:
-        """True if it is not the engine that the SQL is for."""
-
-    def translated(self, sql: str) -> str: ...
-
-    def holding(self, probes: Probes) -> Iterable[Chunk]: ...
-
-    def batches(self, sql: str) -> Iterator[list[tuple[Any, ...]]]: ...
-
-
-@dataclass(frozen=True)
-class DuckDB:
-    job: Job
-    connection: duck.Connection
-
-    @property
-    def stands_in(self) -> bool:
-        return self.job.dialect.sqlglot != "duckdb"
-
-    @property
-    def description(self) -> str:
-        return "read back through sqlglot and run " * self.stands_in + (
-            f"in DuckDB {duckdb.__version__}"
-        )
-
-    def translated(self, sql: str) -> str:
-        return read_back(sql, self.job.dialect)
-
-    def holding(self, probes: Probes) -> Iterable[Chunk]:
-        # Positions go in by way of numpy; values would not, since it has one NaN for NULL too.
-        own, columns = load_dialect("duckdb", "always"), [KEY]
-        for index, name in probe_names(self.job).items():
-            column = self.job.scorer.columns[index]
-            listed = ", ".join(literal(column, value, own) for value in probes.candidates[index])
-            columns.append(f"[{listed}][p{index} + 1] AS {own.identifier(name)}")
-        query = f"SELECT {', '.join(columns)} FROM positions"
-        for rows, positions in probes.positions(min(ROWS_PER_QUERY, 10 * batch_size(self.job))):
-            arrays = {f"p{index}": column for index, column in positions.items()}
-            self.connection.register("positions", {KEY: np.arange(rows), **arrays})
-            self.connection.execute(f"CREATE OR REPLACE TABLE {TABLE} AS {query}")
-            yield Chunk(f"FROM {TABLE}", probes.values(positions))
-
-    def loaded(self, count: int) -> Iterable[Chunk]:
-        for start in range(0, count, ROWS_PER_QUERY):
-            yield Chunk(
-                f"FROM {TABLE} WHERE {KEY} BETWEEN {start + 1} AND {start + ROWS_PER_QUERY}"
+@contextmanager
+def locally(
+    delivered: Sequence[Scoring], data: Data, probes: Probes, expected: Expected | None
+) -> Iterator[Feed]:
+    """DuckDB reads or makes the rows. It scores them too, unless the SQL is SQLite's."""
+    job, variants = delivered[0].job, variants_of(delivered, own_rows=data is not None)
+    with ExitStack() as stack:
+        scratch = DuckDB(stack.enter_context(duck.connect(None if data is None else name_of(data))))
+        if data is None:
+            size, given, origin = len(probes.rows), [], "generated rows"
+            chunks = _generated(scratch, job, probes)
+        else:
+            size = load(scratch.connection, data, job, numbers=expected.columns if expected else ())
+            if expected:
+                expected.require_rows(size)
+            name = Path(data).name if isinstance(data, str | PathLike) else name_of(data)
+            chunks, given, origin = (
+                _loaded(size),
+                given_columns(job, expected),
+                f"the rows of {name}",
             )
 
-    def batches(self, sql: str) -> Iterator[list[tuple[Any, ...]]]:
-        self.connection.execute(sql)
-        while batch := self.connection.fetchmany(batch_size(self.job)):
-            yield batch
+        engine: DuckDB | sqlite.SQLite = scratch
+        if job.dialect.name == "sqlite":
+            engine = stack.enter_context(sqlite.connect())
+        elif job.dialect.name != "duckdb":
+            engine = Emulator(scratch.connection, job.dialect)
+        hidden, slices = [], None
+        if isinstance(engine, DuckDB):
+            hidden = _not_in_the_source(job, expected)
+            slices = Slices(engine) if is_too_large(delivered, engine) else None
+        query = str(side_by_side(variants, given, hidden, slices))
+
+        def batches() -> Iterator[Batch]:
+            for chunk in chunks:
+                if isinstance(engine, sqlite.SQLite):
+                    rows = chain.from_iterable(scratch.batches(chunk.sql, batch_size(job)))
+                    engine.load(ROWS, scratch.connection.sql(chunk.sql).columns, rows)
+                else:
+                    scratch.store(ROWS, chunk.sql)
+                if slices:
+                    slices.store()
+                yield from unpacked(engine.batches(query, batch_size(job)), variants, chunk.values)
+
+        how = engine.description + (", a slice of the trees at a time" if slices else "")
+        yield Feed(batches(), size, f"{how}, on {origin}", isinstance(engine, Emulator))
 
 
-@dataclass(frozen=True)
-class Postgres:
-    job: Job
-    connection: "psycopg.Connection[Any]"
-    stands_in: bool = False
+def given_columns(job: Job, expected: Expected | None) -> list[str]:
+    """SQL for what is fetched of the user's own rows: the inputs, and any predictions."""
+    return [*raw_values(job), *map(job.dialect.identifier, expected.columns if expected else ())]
 
-    @property
-    def description(self) -> str:
-        version = (self.connection.info.parameter_status("server_version") or "").split(" ")[0]
-        return f"on your Postgres {version} server, read-only"
 
-    def translated(self, sql: str) -> str:
-        return sql
+def unpacked(
+    fetched: Iterable[Sequence[Row]], variants: Sequence[Variant], generated: Values | None
+) -> Iterator[Batch]:
+    """Each row has the results of each variant. The user's own rows start with `given_columns`."""
+    used, start = variants[0].parts[0].job.scorer.used, 0
+    width = sum(len(variant.results) for variant in variants)
+    for rows in fetched:
+        columns = list(zip(*rows, strict=True))
+        given, scored = columns[:-width], iter(columns[-width:])
+        values: Values
+        if generated is None:
+            values = dict(zip(used, given, strict=False))
+        else:
+            values = {index: own[start : start + len(rows)] for index, own in generated.items()}
+        results = [{name: next(scored) for name in variant.results} for variant in variants]
+        yield Batch(len(rows), values, results, given[len(used) :])
+        start += len(rows)
 
-    def holding(self, probes: Probes) -> Iterable[Chunk]:
-        from psycopg.sql import Literal
 
-        dialect, names = self.job.dialect, probe_names(self.job)
-        size = min(batch_size(self.job), -(-len(probes.rows) // QUERIES_ON_A_SERVER))
-        lookups = [KEY]
-        for index, name in names.items():
-            texts = [None if value is None else str(value) for value in probes.candidates[index]]
-            kind = column_type(self.job.scorer.columns[index]) + "[]"
-            array = dialect.cast(Literal(texts).as_string(self.connection), kind)
-            lookups.append(f"({array})[p{index} + 1] AS {dialect.identifier(name)}")
-        for rows, positions in probes.positions(size):
-            columns = [f"GENERATE_SERIES(1, {rows}) AS {KEY}"] + [
-                f"UNNEST('{{{','.join(map(str, own.tolist()))}}}'::INT[]) AS p{index}"
-                for index, own in positions.items()
-            ]
-            sql = f"SELECT {', '.join(lookups)} FROM (SELECT {', '.join(columns)}) AS positions"
-            yield Chunk(sql, probes.values(positions))
+def _generated(scratch: DuckDB, job: Job, probes: Probes) -> Iterator[Chunk]:
+    """Each row picks its values from lists of literals, by positions that numpy hands over.
 
-    def batches(self, sql: str) -> Iterator[list[tuple[Any, ...]]]:
-        with self.connection.cursor("xgb2sql", binary=True) as cursor:
-            cursor.execute(sql.encode())
-            while batch := cursor.fetchmany(min(batch_size(self.job), 2_000)):
-                yield batch
+    numpy could not hand over the values themselves, because it has only NaN for a NULL.
+    """
+    columns = [KEY]
+    for index, name in probe_names(job).items():
+        column = job.scorer.columns[index]
+        listed = ", ".join(literal(column, value, DUCKDB) for value in probes.candidates[index])
+        columns.append(f"[{listed}][p{index} + 1] AS {DUCKDB.identifier(name)}")
+    for rows, positions in probes.positions(min(ROWS_PER_QUERY, 10 * batch_size(job))):
+        arrays = {f"p{index}": column for index, column in positions.items()}
+        scratch.connection.register("positions", {KEY: np.arange(rows), **arrays})
+        yield Chunk(f"SELECT {', '.join(columns)} FROM positions", probes.values(positions))
+
+
+def _loaded(count: int) -> Iterator[Chunk]:
+    for start in range(0, count, ROWS_PER_QUERY):
+        yield Chunk(f"FROM {TABLE} WHERE {KEY} BETWEEN {start + 1} AND {start + ROWS_PER_QUERY}")
+
+
+def _not_in_the_source(job: Job, expected: Expected | None) -> list[str]:
+    """The columns of the user's predictions, which `--keep '*'` might confuse with the outputs."""
+    inputs = {column.name.lower() for column in job.scorer.used.values()}
+    names = expected.columns if expected else ()
+    return [job.dialect.identifier(name) for name in names if name.lower() not in inputs]
+
+
+@contextmanager
+def on_postgres(
+    delivered: Sequence[Scoring],
+    address: str,
+    sample: int,
+    probes: Probes,
+    expected: Expected | None,
+) -> Iterator[Feed]:
+    job, table = delivered[0].job, delivered[0].job.options.table
+    variants = variants_of(delivered, own_rows=table is not None)
+    query = side_by_side(variants, [] if table is None else given_columns(job, expected))
+    chunks: Iterable[Chunk]
+    if table is None:
+        chunks, size, origin = _as_arrays(job, probes), len(probes.rows), "generated rows"
+    else:
+        first = f"(SELECT * FROM {table_name(job).sql()} LIMIT {sample}) AS xgb_first"
+        chunks = [Chunk(f"SELECT ROW_NUMBER() OVER () AS {KEY}, * FROM {first}")]
+        size, origin = sample, f"the first rows of {table}"
+    with postgres.connect(address) as engine:
+
+        def batches() -> Iterator[Batch]:
+            for rows, values in chunks:
+                whole = replace(query, ctes=(Cte(ROWS, (rows,), materialized=True), *query.ctes))
+                yield from unpacked(engine.batches(str(whole), 2_000), variants, values)
+
+        yield Feed(batches(), size, f"{engine.description}, on {origin}")
+
+
+def _as_arrays(job: Job, probes: Probes) -> Iterator[Chunk]:
+    dialect, lookups = job.dialect, [KEY]
+    for index, name in probe_names(job).items():
+        column = job.scorer.columns[index]
+        listed = ", ".join(literal(column, value, dialect) for value in probes.candidates[index])
+        array = dialect.cast(f"ARRAY[{listed}]", column_type(column) + "[]")
+        lookups.append(f"({array})[p{index} + 1] AS {dialect.identifier(name)}")
+    size = min(batch_size(job), -(-len(probes.rows) // QUERIES_ON_A_SERVER))
+    for rows, positions in probes.positions(size):
+        columns = [f"GENERATE_SERIES(1, {rows}) AS {KEY}"] + [
+            f"UNNEST('{{{','.join(map(str, own.tolist()))}}}'::INT[]) AS p{index}"
+            for index, own in positions.items()
+        ]
+        sql = f"SELECT {', '.join(lookups)} FROM (SELECT {', '.join(columns)}) AS positions"
+        yield Chunk(sql, probes.values(positions))

@@ -1,37 +1,22 @@
 """Run the queries that the user gets over raw rows, and tally the results."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
-from os import PathLike
-from pathlib import Path
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, suppress
 
 from xgb2sql.build.scorer import Compiled
 from xgb2sql.common.errors import Xgb2SqlError, flag, note
-from xgb2sql.data import rows as data
-from xgb2sql.engines import duck, postgres
-from xgb2sql.engines.duck import KEY
 from xgb2sql.frontends.source import Oracle
 from xgb2sql.options import Data, require_positive
 from xgb2sql.options.verification import Progress, Rows
 from xgb2sql.sql.job import Job
 from xgb2sql.sql.query.scoring import Scoring
-from xgb2sql.sql.query.source import table_name
-from xgb2sql.verification import feeds, in_sqlite
+from xgb2sql.verification import feeds
 from xgb2sql.verification.caveats import Doubts, explanations, not_covered
 from xgb2sql.verification.expected import Expected
 from xgb2sql.verification.oracles import oracle_for, probes_for
 from xgb2sql.verification.probes import Probes
-from xgb2sql.verification.queries import side_by_side, variants_of
 from xgb2sql.verification.report import Report, VerificationError
 from xgb2sql.verification.tally import Tally
-
-
-class Feed(NamedTuple):
-    engine: feeds.Engine
-    chunks: Iterable[feeds.Chunk]
-    size: int
-    description: str
 
 
 def run(
@@ -47,35 +32,19 @@ def run(
     merged = [tree for scores in delivered for tree in scores.part.merged_trees]
     probes = probes_for(compiled, job.scorer.model.trees, merged)
     tally, doubts = Tally(job), Doubts(job)
-    variants = variants_of(delivered, own_rows)
 
-    with _feed(job, rows, probes, expected) as feed:
-        plan = side_by_side(variants, feed.engine, own_rows, expected)
-        sliced = ", a slice of the trees at a time" * bool(plan.tables)
-        where = f"{feed.engine.description}{sliced}, on {feed.description}"
-        for chunk in feed.chunks:
-            start = 0
-            *storing, query = plan.statements(chunk.sql)
-            for statement in storing:
-                list(feed.engine.batches(statement))
-            for batch in feed.engine.batches(query):
-                columns, count = iter(list(zip(*batch, strict=True))), len(batch)
-                values: dict[int, Sequence[Any]]
-                if chunk.values is None:
-                    values = {index: next(columns) for index in job.scorer.used}
-                    doubts.add(values)
-                else:
-                    values = {i: own[start : start + count] for i, own in chunk.values.items()}
-                results = [{name: next(columns) for name in v.results} for v in variants]
-                shares = explainer.contributions(values, count) if explainer else None
-                if expected:
-                    given = expected.predictions(list(columns), tally.rows, count)
-                    tally.add(values, results, given, shares)
-                elif oracle:
-                    tally.add(values, results, oracle.predict(values, count), shares)
-                start += count
-                if progress:
-                    progress(tally.rows, feed.size)
+    with _feed(delivered, rows, probes, expected) as feed:
+        for count, values, results, predicted in feed.batches:
+            if own_rows:
+                doubts.add(values)
+            shares = explainer.contributions(values, count) if explainer else None
+            if expected:
+                answers = expected.predictions(predicted, tally.rows, count)
+                tally.add(values, results, answers, shares)
+            elif oracle:
+                tally.add(values, results, oracle.predict(values, count), shares)
+            if progress:
+                progress(tally.rows, feed.size)
     if not tally.rows:
         raise Xgb2SqlError(
             f"{job.options.table} has no rows. Leave out {flag('table')} to generate some."
@@ -86,11 +55,11 @@ def run(
     # A pipeline vouches for the raw columns, but it gets an expression's result as the SQL does.
     confirmed = set(job.scorer.used if expected or compiled.origin.pipeline else ())
     confirmed -= set(() if expected else job.scorer.expressions)
-    problems = list(doubts.problems(confirmed, feed.engine.stands_in or tally.differing > 0))
+    problems = list(doubts.problems(confirmed, feed.emulated or tally.differing > 0))
     if tally.without_score == tally.rows:
         problems.append("No row gets a score, so no score was checked.")
     notes = explanations(compiled, delivered, tally.differing > 0, bool(expected))
-    method = f"the {job.dialect.name} SQL, {where}, against {judge.name}"
+    method = f"the {job.dialect.name} SQL, {feed.description}, against {judge.name}"
     gaps = [] if expected else not_covered(job, own_rows)
     if explainer:
         method += ", and its explanations against pred_contribs"
@@ -140,31 +109,12 @@ def _explainer(compiled: Compiled, job: Job, data: Data) -> Oracle | None:
     return None
 
 
-@contextmanager
-def _feed(job: Job, rows: Rows, probes: Probes, expected: Expected | None) -> Iterator[Feed]:
+def _feed(
+    delivered: Sequence[Scoring], rows: Rows, probes: Probes, expected: Expected | None
+) -> AbstractContextManager[feeds.Feed]:
     if rows.connection is not None:
-        with postgres.connect(rows.connection) as connection:
-            server = feeds.Postgres(job, connection)
-            if job.options.table is None:
-                yield Feed(server, server.holding(probes), len(probes.rows), "generated rows")
-            else:
-                first = f"(SELECT * FROM {table_name(job).sql()} LIMIT {rows.sample}) AS xgb_first"
-                sample = feeds.Chunk(f"SELECT ROW_NUMBER() OVER () AS {KEY}, * FROM {first}")
-                yield Feed(server, [sample], rows.sample, f"the first rows of {job.options.table}")
-        return
-    with (
-        duck.connect(None if rows.data is None else data.name_of(rows.data)) as scratch,
-        in_sqlite.if_it_is_the_target(feeds.DuckDB(job, scratch)) as engine,
-    ):
-        if rows.data is None:
-            yield Feed(engine, engine.holding(probes), len(probes.rows), "generated rows")
-            return
-        count = data.load(scratch, rows.data, job, numbers=expected.columns if expected else ())
-        if expected:
-            expected.require_rows(count)
-        is_file = isinstance(rows.data, str | PathLike)
-        name = Path(rows.data).name if is_file else data.name_of(rows.data)
-        yield Feed(engine, engine.loaded(count), count, f"the rows of {name}")
+        return feeds.on_postgres(delivered, rows.connection, rows.sample, probes, expected)
+    return feeds.locally(delivered, rows.data, probes, expected)
 
 
 def _check_usage(job: Job, rows: Rows, own_rows: bool, expected: Expected | None) -> None:
@@ -173,7 +123,7 @@ def _check_usage(job: Job, rows: Rows, own_rows: bool, expected: Expected | None
             f"{flag('connection')} checks generated rows or {flag('table')}. Leave out "
             f"{flag('data')}."
         )
-    if rows.connection is not None and not job.dialect.plpgsql:
+    if rows.connection is not None and job.dialect.name != "postgres":
         raise Xgb2SqlError(
             f"{flag('connection')} is for Postgres. For {job.dialect.title}, use "
             f"{flag('emit_sql')}."
