@@ -135,6 +135,21 @@ def test_a_common_value_has_its_own_bin_and_many_columns_keep_theirs():
     assert {name for name, c in found.items() if c.psi} == {"x7", "x33", "prediction"}
 
 
+def test_rare_labels_of_the_model_share_a_bin_apart_from_unseen_ones():
+    shops = [f"shop {i:02}" for i in range(60)]
+    then = pd.DataFrame({"shop": pd.Categorical(shops[:50] * 2 + shops[50:])})
+    model = xgboost.XGBRegressor(n_estimators=2, enable_categorical=True)
+    model.fit(then, then.shop.cat.codes)
+    now = pd.DataFrame({"shop": ["shop 00", "shop 55", "shop 59", "new shop"]})
+    drift = xgb2sql.measure_drift(model, reference=then, data=now, categories={"shop": shops})
+    (shop,) = [column for column in drift.columns if column.column == "shop"]
+    assert [(b.bin, b.share_reference, b.share) for b in shop.bins[-2:]] == [
+        ("(other)", 10 / 110, 0.5),
+        ("(unseen)", 0, 0.25),
+    ]
+    assert shop.outside_share == 0.25
+
+
 @pytest.mark.parametrize(
     ("kind", "scores"),
     [("multiclass", {f"probability_{i}" for i in range(3)}), ("hinge", {"predicted_class"})],

@@ -1,10 +1,13 @@
 """The SQL of a calibration table. The same text runs in DuckDB and in the warehouse."""
 
 import math
+from collections.abc import Sequence
+from typing import NamedTuple
 
 from xgb2sql.common.errors import Xgb2SqlError, flag
 from xgb2sql.ir.outputs import Role, named
 from xgb2sql.ir.scorer import Scorer
+from xgb2sql.reports.tables import Table
 from xgb2sql.sql.job import Job
 from xgb2sql.sql.parts import Part
 from xgb2sql.sql.query.scoring import SOURCE, Scoring, scoring
@@ -14,6 +17,22 @@ from xgb2sql.sql.syntax.dialect import Dialect
 from xgb2sql.sql.syntax.names import column
 from xgb2sql.sql.syntax.query import Query, select
 from xgb2sql.sql.syntax.sums import inline_total
+
+SMALLEST_PROBABILITY = 1e-15  # keeps the log loss of a confident mistake finite
+OF_CLASS = "OVER (PARTITION BY class_position)"
+UP_TO_SCORE = "OVER (PARTITION BY class_position ORDER BY score ROWS UNBOUNDED PRECEDING)"
+
+
+class Sums(NamedTuple):
+    """What one bin contributes to the measures of its class."""
+
+    squared_error: float
+    log_loss: float
+    ordered_pairs: float  # of a positive here and a negative with a lower score; a tie counts half
+    largest_gap: float  # KS within this bin, times the numbers of all positives and all negatives
+    top_expected: float
+    top_actual: float
+    top_unadjusted: float
 
 
 def require_probabilities(scorer: Scorer) -> None:
@@ -56,7 +75,7 @@ def labelled_scoring(job: Job, part: Part) -> Scoring:
 
 
 def refusal(label: str, dialect: Dialect) -> str:
-    """SQL that fails, and shows the label."""
+    """SQL that raises an error which shows the row's label."""
     return dialect.fail.format(dialect.concat("'unknown label: '", label_text(label, dialect)))
 
 
@@ -93,8 +112,13 @@ def outcomes_query(scored: Scoring, relation: str, label: str, unknown: str = "N
     )
 
 
-def bins_query(job: Job, outcomes: Query, bins: int) -> Query:
-    """Rows of equal score stay together, in the bin where the middle one of them falls."""
+def bins_query(
+    job: Job, outcomes: Query, bins: int, by_score: Sequence[str] = (), by_bin: Sequence[str] = ()
+) -> Query:
+    """Rows of equal score stay together, in the bin where the middle one of them falls.
+
+    `by_score` and `by_bin` are further columns, for each distinct score and for each bin.
+    """
     dialect = job.dialect
 
     def double(sql: str) -> str:
@@ -109,23 +133,19 @@ def bins_query(job: Job, outcomes: Query, bins: int) -> Query:
     ]
     if job.scorer.shifts:
         columns.append(f"SUM(unadjusted_sum) / {size} AS predicted_unadjusted")
-    of_class = "OVER (PARTITION BY class_position)"
-    all_positives = double(f"SUM(NULLIF(SUM(positives), 0)) {of_class}")  # NULL if there are none
+    all_positives = double(f"SUM(NULLIF(SUM(positives), 0)) {OF_CLASS}")  # NULL if there are none
     from_top = "OVER (PARTITION BY class_position ORDER BY slot DESC ROWS UNBOUNDED PRECEDING)"
     columns += [
         "MIN(score) AS min_score",
         "MAX(score) AS max_score",
-        f"SUM(positives) / {size} * SUM(SUM(row_count)) {of_class}\n    / {all_positives} AS lift",
+        f"SUM(positives) / {size} * SUM(SUM(row_count)) {OF_CLASS}\n    / {all_positives} AS lift",
         f"SUM(SUM(positives)) {from_top}\n    / {all_positives} AS cumulative_share",
     ]
     if job.scorer.scores > 1:
         labels = _by_class([dialect.label(label) for label in job.scorer.classes], "class_position")
         columns.insert(0, f"{labels} AS class")
-    so_far = (
-        "SUM(row_count) OVER (PARTITION BY class_position ORDER BY score ROWS UNBOUNDED PRECEDING)"
-    )
-    in_all = f"SUM(row_count) {of_class}"
-    by_score = "class_position, predicted AS score, COUNT(*) AS row_count"
+    so_far, in_all = f"SUM(row_count) {UP_TO_SCORE}", f"SUM(row_count) {OF_CLASS}"
+    counts = "class_position, predicted AS score, COUNT(*) AS row_count"
     sums = "SUM(happened) AS positives, SUM(unadjusted) AS unadjusted_sum"
     middle = double(f"(2 * {so_far} - row_count) * {bins}")
     slot = f"FLOOR({middle}\n      / {double(f'2 * {in_all}')}) AS slot"
@@ -133,11 +153,74 @@ def bins_query(job: Job, outcomes: Query, bins: int) -> Query:
     return (
         outcomes.then(
             "xgb_outcomes",
-            select([by_score, sums], "xgb_outcomes", "GROUP BY class_position, predicted"),
+            select([counts, sums], "xgb_outcomes", "GROUP BY class_position, predicted"),
         )
-        .then("xgb_by_score", select(["*", slot], "xgb_by_score"))
-        .then("xgb_slotted", select(columns, "xgb_slotted", *by_slot))
+        .then("xgb_by_score", select(["*", slot, *by_score], "xgb_by_score"))
+        .then("xgb_slotted", select([*columns, *by_bin], "xgb_slotted", *by_slot))
     )
+
+
+def labels_query(table: Table, label: str, limit: int) -> Query:
+    """The number of rows with each class's position, and with each text that is no class."""
+    dialect = table.job.dialect
+    position = class_position(table.job, label, "-1", dialect)
+    read = [f"{position} AS xgb_truth", f"{label_text(label, dialect)} AS xgb_text"]
+    counts = ["xgb_truth", "CASE WHEN xgb_truth = -1 THEN xgb_text END AS xgb_unknown", "COUNT(*)"]
+    return select(read, f"{table.relation} AS {SOURCE}").then(
+        "xgb_labels",
+        select(counts, "xgb_labels", "GROUP BY 1, 2", "ORDER BY 1, 2", f"LIMIT {limit}"),
+    )
+
+
+def unadjusted_position(scorer: Scorer, position: int) -> int:
+    """Probabilities before rebalancing rank rows differently, so they count as more classes."""
+    return position + scorer.scores
+
+
+def measures_query(
+    table: Table, part: Part, label: str, bins: int, top: int
+) -> tuple[Scoring, Query]:
+    """The table of bins. Each row ends with the position of its class, and its `Sums`."""
+    job, dialect = table.job, table.job.dialect
+    scores = labelled_scoring(job, part)
+    outcomes = outcomes_query(scores, table.relation, label)
+    if job.scorer.shifts:
+        offsets = constant_rows([["0"], [str(job.scorer.scores)]], ["xgb_offset"], dialect)
+        both = [
+            "class_position + xgb_offset AS class_position",
+            "CASE WHEN xgb_offset = 0 THEN predicted ELSE unadjusted END AS predicted",
+            "unadjusted, happened",
+        ]
+        outcomes = outcomes.then(
+            "xgb_once", select(both, "xgb_once", f"CROSS JOIN ({offsets}) AS o")
+        )
+
+    no = "(row_count - positives)"
+    counts = {
+        "yes": "positives",
+        "no": no,
+        "yes_so_far": f"SUM(positives) {UP_TO_SCORE}",
+        "no_so_far": f"SUM({no}) {UP_TO_SCORE}",
+        "all_yes": f"SUM(positives) {OF_CLASS}",
+        "all_no": f"SUM({no}) {OF_CLASS}",
+    }
+    by_score = [f"{dialect.cast(sql, 'DOUBLE')} AS n_{name}" for name, sql in counts.items()]
+    smallest, zero = dialect.number(SMALLEST_PROBABILITY), dialect.number(0.0)
+    p, q = dialect.greatest("score", smallest), dialect.greatest("1 - score", smallest)
+    # Rows that tie at the cut of the top count in proportion, so that their order does not matter.
+    room = f"{dialect.number(float(top))} - (n_all_yes - n_yes_so_far + n_all_no - n_no_so_far)"
+    taken = dialect.least("n_yes + n_no", dialect.greatest(room, zero))
+    sums = {
+        "squared_error": f"SUM(n_yes * {q} * {q} + n_no * {p} * {p})",
+        "log_loss": f"-SUM(n_yes * LN({p}) + n_no * LN({q}))",
+        "ordered_pairs": "SUM(n_yes * (n_no_so_far - n_no / 2))",
+        "largest_gap": "MAX(ABS(n_no_so_far * n_all_yes - n_yes_so_far * n_all_no))",
+        "top_expected": f"SUM({taken} * score)",
+        "top_actual": f"SUM({taken} * n_yes / (n_yes + n_no))",
+        "top_unadjusted": f"SUM({taken} * unadjusted_sum / (n_yes + n_no))",
+    }
+    by_bin = ["class_position", *(f"{sums[name]} AS {name}" for name in Sums._fields)]
+    return scores, bins_query(job, outcomes, bins, by_score, by_bin)
 
 
 def _by_class(choices: list[str], position: str = "xgb_class") -> str:

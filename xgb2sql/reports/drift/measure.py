@@ -1,18 +1,16 @@
-"""Score rows in DuckDB, and count them by bin. Nothing here needs them all in memory."""
+"""Score rows, and count them by bin. Nothing here needs them all in memory."""
 
 import math
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterable, Mapping, Sequence
 
-from xgb2sql.data.rows import load, name_of
-from xgb2sql.engines import duck
-from xgb2sql.engines.read_back import for_duckdb
+from xgb2sql.engines.engine import Engine, Row
 from xgb2sql.ir import float32
 from xgb2sql.ir.columns import Column
 from xgb2sql.options import Data
 from xgb2sql.reports.drift.query import (
+    SMALLEST_SHARE,
     counts_query,
-    drift_query,
+    scored_counts_query,
     scoring_with_inputs,
     slots_query,
     value,
@@ -21,73 +19,80 @@ from xgb2sql.reports.drift.query import (
 )
 from xgb2sql.reports.drift.reference import Bins, Distribution, Labels, Ranges, Reference
 from xgb2sql.reports.drift.result import BinShares, ColumnDrift, Drift
+from xgb2sql.reports.tables import Table, loaded
 from xgb2sql.sql.job import Job
 from xgb2sql.sql.parts import part_of
-from xgb2sql.sql.syntax.dialect import load_dialect
-from xgb2sql.sql.syntax.query import verbatim
 
-VALUES, COUNTS = "xgb_values", "xgb_counted"
-MAX_LABEL_BINS = 50  # with more, chance alone would raise the index
-DUCKDB = load_dialect("duckdb")
+VALUES = "xgb_values"
+MAX_LABEL_BINS = 50  # with more bins, chance alone would raise the index
 
 
-def measure_reference(job: Job, data: Data, count: int) -> Reference:
-    with _scored(job, data) as (connection, rows):
-        columns = watched(job)
+class Counts:
+    """The result of `counts_query`, by the position of each column."""
+
+    def __init__(self, found: Iterable[Row], bins: Mapping[int, Bins]) -> None:
+        self._by_bin = [[0] * (1 + len(own.names)) for own in bins.values()]
+        self.outside = [0] * len(bins)
+        for position, slot, count in (map(int, row) for row in found):
+            self._by_bin[position][abs(slot)] += count
+            self.outside[position] += count if slot < 0 else 0
+        self.rows = sum(self._by_bin[0])
+
+    def shares(self, position: int) -> tuple[float, ...]:
+        """Of NULL, and then of each bin."""
+        return tuple(count / self.rows for count in self._by_bin[position])
+
+
+def measure_reference(job: Job, data: Data, bin_count: int) -> Reference:
+    """The scores are stored in our own DuckDB, since choosing the bins takes many passes."""
+    with loaded(job, data) as table:
+        engine, local, columns = table.engine, table.job, watched(job)
+        scores = scoring_with_inputs(local, part_of(local, range(len(job.scorer.model.trees))))
+        engine.rows(f"CREATE TABLE {VALUES} AS {values_query(scores, table.relation)}")
+        engine.rows(f"DROP TABLE {table.relation}")
         bins: dict[int, Bins] = {
-            i: _labels(connection, value(i), c)
-            if c.labels
-            else _ranges(connection, value(i), count)
-            for i, c in enumerate(columns)
+            i: _labels(table, value(i), column)
+            if column.labels
+            else _ranges(engine, value(i), bin_count)
+            for i, column in enumerate(columns)
         }
-        shares = _shares(connection, job, bins, rows)
-    found = (Distribution(c.name, bins[i], shares[i]) for i, c in enumerate(columns))
-    return Reference(job.fingerprint, rows, tuple(found))
+        query = counts_query(slots_query(local, bins, VALUES, local.dialect))
+        counts = Counts(engine.rows(str(query)), bins)
+    found = (Distribution(c.name, bins[i], counts.shares(i)) for i, c in enumerate(columns))
+    return Reference(job.fingerprint, counts.rows, tuple(found))
 
 
 def measure_drift(job: Job, reference: Reference, data: Data, max_psi: float | None) -> Drift:
-    with _scored(job, data) as (connection, rows):
-        shares = _shares(connection, job, reference.bins, rows)
-        query = drift_query(verbatim(f"FROM {COUNTS}"), reference, DUCKDB)
-        table = connection.execute(str(query)).fetchall()
-    by_name = {
-        each.column: tuple(map(BinShares, ["NULL", *each.bins.names], each.shares, shares[i]))
-        for i, each in enumerate(reference.columns)
-    }
-    columns = (ColumnDrift(n, psi, then, now, out, by_name[n]) for n, psi, then, now, out in table)
-    return Drift(rows, reference.rows, tuple(columns), max_psi)
+    with loaded(job, data) as table:
+        found = table.summed_up(
+            lambda part: scored_counts_query(table.job, part, reference.bins, table.relation)
+        )
+    counts, columns = Counts(found, reference.bins), []
+    for position, each in enumerate(reference.columns):
+        then, now = each.shares, counts.shares(position)
+        bins = tuple(map(BinShares, ["NULL", *each.bins.names], then, now))
+        outside = counts.outside[position] / counts.rows
+        columns.append(ColumnDrift(each.column, _psi(then, now), then[0], now[0], outside, bins))
+    worst_first = sorted(columns, key=lambda column: -column.psi)
+    return Drift(counts.rows, reference.rows, tuple(worst_first), max_psi)
 
 
-@contextmanager
-def _scored(job: Job, data: Data) -> Iterator[tuple[duck.Connection, int]]:
-    with duck.connect(name_of(data)) as connection:
-        rows = load(connection, data, job)
-        job = for_duckdb(job)
-        scores = scoring_with_inputs(job, part_of(job, range(len(job.scorer.model.trees))))
-        query = values_query(scores, duck.TABLE)
-        connection.execute(f"CREATE TABLE {VALUES} AS {query}")
-        connection.execute(f"DROP TABLE {duck.TABLE}")
-        yield connection, rows
+def _psi(then: Sequence[float], now: Sequence[float]) -> float:
+    """The population stability index, which `drift_query` computes in SQL."""
+    old, new = ([max(share, SMALLEST_SHARE) for share in shares] for shares in (then, now))
+    return math.fsum((b - a) * math.log(b / a) for a, b in zip(old, new, strict=True))
 
 
-def _shares(
-    connection: duck.Connection, job: Job, bins: Mapping[int, Bins], rows: int
-) -> list[tuple[float, ...]]:
-    query = counts_query(slots_query(job, bins, VALUES, DUCKDB))
-    connection.execute(f"CREATE TABLE {COUNTS} AS {query}")
-    counts = [[0] * (1 + len(own.names)) for own in bins.values()]
-    for position, slot, count in connection.table(COUNTS).fetchall():
-        counts[position][abs(slot)] += count
-    return [tuple(count / rows for count in own) for own in counts]
+def _labels(table: Table, x: str, column: Column) -> Labels:
+    """The commonest of the model's labels, after any that get_dummies dropped as the first."""
+    known = ", ".join(map(table.job.dialect.label, column.labels or ()))
 
-
-def _labels(connection: duck.Connection, x: str, column: Column) -> Labels:
     def commonest(operator: str) -> list[str | int]:
         query = (
-            f"SELECT {x} FROM {VALUES} WHERE {x} {operator} (SELECT UNNEST(?)) "
+            f"SELECT {x} FROM {VALUES} WHERE {x} {operator} (SELECT UNNEST([{known}])) "
             f"GROUP BY 1 ORDER BY COUNT(*) DESC, 1 LIMIT {MAX_LABEL_BINS}"
         )
-        return [label for (label,) in connection.execute(query, [column.labels]).fetchall()]
+        return [label for (label,) in table.engine.rows(query)]
 
     unlisted = commonest("NOT IN") if column.may_lack_first else []
     dropped = set(unlisted) - set(column.strangers(unlisted))
@@ -95,14 +100,13 @@ def _labels(connection: duck.Connection, x: str, column: Column) -> Labels:
     return Labels(tuple(label if column.is_text else int(label) for label in labels))
 
 
-def _ranges(connection: duck.Connection, x: str, count: int) -> Ranges:
+def _ranges(engine: Engine, x: str, count: int) -> Ranges:
+    """Bins of near-equal count. `cuts` is the number of quantiles that fall on a value."""
     finite = f"(SELECT {x} AS x FROM {VALUES} WHERE ISFINITE({x}))"
-    [(rows, low, high)] = connection.execute(
-        f"SELECT COUNT(*), MIN(x), MAX(x) FROM {finite}"
-    ).fetchall()
+    [(rows, low, high)] = engine.rows(f"SELECT COUNT(*), MIN(x), MAX(x) FROM {finite}")
     if not rows:
         return Ranges((), math.inf, -math.inf)
-    at_quantiles = connection.execute(
+    at_quantiles = engine.rows(
         f"""
         WITH ranked AS (
             SELECT LAG(x) OVER w AS below, x, LEAD(x) OVER w AS above, n, SUM(n) OVER w AS so_far
@@ -114,7 +118,7 @@ def _ranges(connection: duck.Connection, x: str, count: int) -> Ranges:
                 - (so_far - n) * {count} // {rows} AS cuts
         FROM ranked WHERE cuts > 0
         """
-    ).fetchall()
+    )
     edges = set()
     for below, number, above, cuts in at_quantiles:
         if above is not None:
@@ -125,7 +129,7 @@ def _ranges(connection: duck.Connection, x: str, count: int) -> Ranges:
 
 
 def _between(low: float, high: float) -> float:
-    """No row lies on an edge, where the last digit of a score would move it to another bin."""
+    """An edge on which no row lies, since there the last digit of a score would decide its bin."""
     middle = low / 2 + high / 2
     return next(x for x in (float(f"{middle:.10g}"), middle, high) if low < x <= high)
 

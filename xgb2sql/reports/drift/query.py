@@ -16,8 +16,8 @@ from xgb2sql.sql.syntax.constants import constant_rows
 from xgb2sql.sql.syntax.dialect import Dialect
 from xgb2sql.sql.syntax.query import Query, select
 
-SMALLEST_SHARE = 0.0001  # what an emptier bin counts as, since the index takes its logarithm
-LONGEST_CASE = 16  # a longer choice among columns is halved, or each row would try them all
+SMALLEST_SHARE = 0.0001  # a smaller share counts as this, since the index takes its logarithm
+LONGEST_CASE = 16  # a CASE over more columns is split in halves, so that no row tries them all
 
 
 def watched(job: Job) -> list[Column]:
@@ -62,7 +62,7 @@ def scoring_with_inputs(job: Job, part: Part) -> Scoring:
 
 
 def values_query(scored: Scoring, relation: str) -> Query:
-    """For each row, the value of everything that is watched."""
+    """For each row, the value of each input column and of each score."""
     job = scored.job
     return (
         select(["*", *as_values(input_values(job))], f"{relation} AS {SOURCE}")
@@ -74,7 +74,11 @@ def values_query(scored: Scoring, relation: str) -> Query:
 
 
 def slots_query(job: Job, bins: Mapping[int, Bins], relation: str, dialect: Dialect) -> Query:
-    """For each row and column, in one scan: its bin, negated if the value is outside training's."""
+    """For each row and column, in one scan, its slot.
+
+    That is the number of its bin, with 0 for NULL. It is negative if the value lies outside the
+    reference's range, or is a label that training never saw.
+    """
     columns = watched(job)
     slots = {i: _slot(value(i), own, columns[i].labels or (), dialect) for i, own in bins.items()}
     positions = constant_rows([[str(position)] for position in bins], ["xgb_column"], dialect)
@@ -88,6 +92,15 @@ def slots_query(job: Job, bins: Mapping[int, Bins], relation: str, dialect: Dial
 def counts_query(slots: Query) -> Query:
     counts = select(["xgb_column, slot, COUNT(*) AS n"], "xgb_slots", "GROUP BY xgb_column, slot")
     return slots.then("xgb_slots", counts)
+
+
+def scored_counts_query(
+    job: Job, part: Part, bins: Mapping[int, Bins], relation: str
+) -> tuple[Scoring, Query]:
+    """The scoring of raw rows, and the query around it that counts them by column and bin."""
+    scores = scoring_with_inputs(job, part)
+    slots = slots_query(job, bins, "xgb_values", job.dialect)
+    return scores, counts_query(values_query(scores, relation).then("xgb_values", slots))
 
 
 def drift_query(counts: Query, reference: Reference, dialect: Dialect) -> Query:
