@@ -9,14 +9,7 @@ from xgb2sql.common.errors import Xgb2SqlError, flag
 from xgb2sql.options import Data
 from xgb2sql.options.reports import DriftOptions, DriftSqlOptions
 from xgb2sql.reports.drift.plot import draw
-from xgb2sql.reports.drift.query import (
-    counts_query,
-    drift_query,
-    scoring_with_inputs,
-    slots_query,
-    values_query,
-    watched,
-)
+from xgb2sql.reports.drift.query import drift_query, scored_counts_query, watched
 from xgb2sql.reports.drift.reference import Reference, read_reference
 from xgb2sql.reports.drift.result import Drift
 from xgb2sql.reports.exports import Exports
@@ -44,13 +37,11 @@ def compare(job: Job, options: DriftOptions, inputs: Sequence[Path]) -> Drift:
 
 def drift_sql(job: Job, options: DriftSqlOptions) -> str:
     job = scores_only(job)
-    known, dialect = reference_for(job, options.reference, options.bins), job.dialect
+    known = reference_for(job, options.reference, options.bins)
 
     def query(part: Part) -> tuple[Scoring, Query]:
-        scores = scoring_with_inputs(job, part)
-        slots = slots_query(job, known.bins, "xgb_values", dialect)
-        values = values_query(scores, table_name(job).sql())
-        return scores, drift_query(counts_query(values.then("xgb_values", slots)), known, dialect)
+        scores, counts = scored_counts_query(job, part, known.bins, table_name(job).sql())
+        return scores, drift_query(counts, known, job.dialect)
 
     remark = f"Drift of each input column and of the score from {known.rows:,} reference rows."
     return summary_sql(job, query, remark)
