@@ -1,4 +1,4 @@
-"""What Postgres's JIT costs and saves as a model grows, from which sql/jit.py has its numbers."""
+"""What Postgres's JIT costs and saves as a model grows, for the numbers in dialects/postgres.py."""
 
 import re
 from collections.abc import Iterator

@@ -16,15 +16,16 @@ import xgb2sql
 from tests import loans, zoo
 from tests.conftest import skip_if_refused, where
 from tests.test_snowflake import assert_follows_the_rules
-from xgb2sql.dbt.adapters import ADAPTERS
 from xgb2sql.dbt.jinja import literal, template
 from xgb2sql.sql.parts import part_of
-from xgb2sql.sql.syntax.dialect import NAMES
+from xgb2sql.sql.syntax.dialect import NAMES, load_dialect
 
 FLAGS = ["--name", "scores", "--ref", "features", "--keep", "id"]
 
 BUILT_BY_DBT = {"duckdb", "postgres", "sqlite"}
-without_dbt_itself = where(lambda dialect: dialect.name in ADAPTERS.keys() - BUILT_BY_DBT)
+without_dbt_itself = where(
+    lambda dialect: dialect.has_dbt_adapter and dialect.name not in BUILT_BY_DBT
+)
 
 
 @pytest.fixture(autouse=True)
@@ -200,7 +201,7 @@ def test_the_hash_changes_with_all_that_changes_a_rows_columns():
 
 
 def test_every_dialect_has_its_adapter_or_is_refused():
-    assert sorted([*ADAPTERS, "mysql"]) == NAMES
+    assert [name for name in NAMES if not load_dialect(name).has_dbt_adapter] == ["mysql"]
     with pytest.raises(xgb2sql.Xgb2SqlError, match="no maintained adapter for MySQL"):
         written("binary", dialect="mysql")
     with pytest.raises(xgb2sql.Xgb2SqlError, match="SQLite cannot tell which rows"):

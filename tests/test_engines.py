@@ -13,7 +13,7 @@ from tests.conftest import skip_if_refused, where
 from tests.zoo import Case, assert_close, by_id
 from xgb2sql.sql.syntax.dialect import load_dialect
 
-with_a_compact_form = where(lambda dialect: dialect.compacts and not dialect.walks_arrays)
+with_a_compact_form = where(lambda dialect: dialect.compacts)
 
 
 @pytest.mark.parametrize("kind", zoo.KINDS)

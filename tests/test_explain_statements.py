@@ -100,6 +100,20 @@ def test_a_table_of_terms_that_is_not_whole_gives_no_explanations(duck):
     assert set(duck.run("SELECT * FROM scores")["contribution_price"]) == {None}
 
 
+@pytest.mark.filterwarnings("ignore::xgb2sql.Note")
+def test_a_table_with_the_terms_of_another_model_gives_no_explanations(duck):
+    case = few_rows("long_forest")
+    duck.load("features", case.table)
+    settings = case.settings(duck, name="scores", statement="table", max_bytes=54_000, **BOTH)
+    first, *others = xgb2sql.to_statements(case.booster, **settings)
+    duck.run(first)
+    (table,) = duck.tables() - {"features"}
+    duck.run(f"UPDATE {table} SET xgb_part_version = 'of an earlier run'")
+    for statement in others:
+        duck.run(statement)
+    assert set(duck.run("SELECT * FROM scores")["contribution_price"]) == {None}
+
+
 def test_one_statement_that_is_too_large_is_refused_with_its_size(refused, saved):
     message = refused("compile", saved("long_forest"), "--reasons", 2, "--max-bytes", 50_000)
     assert "allows 50,000" in message

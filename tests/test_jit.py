@@ -9,7 +9,7 @@ from tests import engines, zoo
 from tests.dbt_project import Project
 from tests.test_dbt_build import assert_all_pass
 from tests.zoo import assert_close, by_id
-from xgb2sql.sql.publish import jit
+from xgb2sql.dialects import postgres as jit
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("postgres")]
 

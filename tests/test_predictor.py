@@ -1,12 +1,7 @@
 """The Python interface."""
 
 import pydoc
-import shutil
-import subprocess
-import sys
-import tomllib
 from inspect import signature
-from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -120,21 +115,6 @@ def test_data_may_be_a_table_and_expected_an_array(library):
     assert not predictor.verify(data=data, expected=mine[::-1])
     with pytest.raises(xgb2sql.Xgb2SqlError, match="has 5 rows"):
         predictor.verify(data=data, expected=mine[:5])
-
-
-def test_the_package_imports_from_a_clone_that_is_not_installed(tmp_path):
-    for folder in "xgb2sql", "dialects":
-        shutil.copytree(Path(__file__).parent.parent / folder, tmp_path / folder)
-    script = "from xgb2sql.sql.syntax.dialect import FOLDER; print(FOLDER)"
-    found = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True)
-    assert Path(found.strip()) == tmp_path / "dialects"
-
-
-def test_the_wheel_lists_every_package():
-    root = Path(__file__).parent.parent
-    listed = tomllib.loads((root / "pyproject.toml").read_text())["tool"]["setuptools"]["packages"]
-    found = {".".join(p.parent.relative_to(root).parts) for p in root.glob("xgb2sql/**/*.py")}
-    assert found <= set(listed)
 
 
 def test_the_same_query_is_verified_once(monkeypatch):

@@ -19,7 +19,7 @@ def test_the_trees_stay_out_of_whole_stage_generation(spark):
 
 @pytest.mark.parametrize("kind", ["categorical", "multiclass", "linear"])
 def test_the_shape_for_large_models_verifies(kind, monkeypatch):
-    monkeypatch.setattr(trees.TreeWriter, "_size", 10**6)
+    monkeypatch.setattr(trees.TreeWriter, "size", 10**6)
     case = zoo.case(kind)
     assert "))[0] AS margin" in xgb2sql.to_sql(case.booster, dialect="spark", **case.options)
     assert xgb2sql.verify(case.booster, dialect="spark", **case.options).ok

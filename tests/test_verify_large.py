@@ -19,7 +19,7 @@ from xgb2sql.sql.trees import lookups
 from xgb2sql.verification import feeds, packing, probes, slices
 from xgb2sql.verification.replay import prepared
 
-SLICED = [name for name in NAMES if name != "sqlite" and not load_dialect(name).walks_arrays]
+SLICED = [name for name in NAMES if name not in ("sqlite", "trino", "athena")]
 
 
 @pytest.fixture

@@ -3,13 +3,12 @@
 from dataclasses import dataclass, replace
 
 from xgb2sql.common.errors import Xgb2SqlError, flag, note
-from xgb2sql.dbt.adapters import adapter_for
 from xgb2sql.dbt.target import Target, part_name, terms_name
 from xgb2sql.sql.job import Job
 from xgb2sql.sql.parts import Part, handover
 from xgb2sql.sql.publish.header import header
 from xgb2sql.sql.publish.layout import COMPACT_NOTE, Written, advise_on_size, lay_out
-from xgb2sql.sql.publish.target import require_storable
+from xgb2sql.sql.publish.publisher import require_storable
 from xgb2sql.sql.query.scoring import Scoring, scoring
 from xgb2sql.sql.query.source import Source, users_table
 from xgb2sql.sql.syntax.names import PREFIX
@@ -21,12 +20,14 @@ REF_BYTES = 150  # for the database and schema that dbt puts before a name
 
 
 @dataclass(frozen=True)
-class Step:
+class PartModel:
+    """The dbt model that scores one part of the trees."""
+
     part: Part
     name: str
     version_column: str  # SQL
     version: str  # SQL
-    previous: "Step | None" = None
+    previous: "PartModel | None" = None
 
     @property
     def macro(self) -> str:
@@ -54,7 +55,7 @@ def added_columns(target: Target) -> list[str]:
     ]
 
 
-def steps(job: Job, target: Target) -> list[Step]:
+def chain_of(job: Job, target: Target) -> list[PartModel]:
     source, dialect = users_table(job), job.dialect
     for name in added_columns(target):
         if name in map(str.lower, job.options.kept):
@@ -68,24 +69,24 @@ def steps(job: Job, target: Target) -> list[Step]:
         overhead += 500 + sum(len(name.encode()) + 6 for name in names)
 
     def compiled(part: Part) -> Written:
-        scores = _step(job, target, part, None).scoring(job, source)
+        scores = _part_model(job, target, part, None).scoring(job, source)
         padding = " " * (overhead + REF_BYTES * len(part.term_tables))
         return Written(scores, f"{header(job, part)}{scores.query}{padding}")
 
-    chain: list[Step] = []
+    chain: list[PartModel] = []
     parts = lay_out(job, compiled, may_split=True, must_leave_room=True)
     advise_on_size(job, parts)
     for written in parts:
         if target.statement == "table":
             require_storable(job, written.part)
-        chain.append(_step(job, target, written.part, chain[-1] if chain else None))
+        chain.append(_part_model(job, target, written.part, chain[-1] if chain else None))
 
     if len(chain) > 1 and source.keeps_all and dialect.keeps_all_by == "row":
         raise Xgb2SqlError(
             f"In {dialect.title} a chain of models cannot {flag('keep', '*')}. Name the columns, "
             f"or leave out {flag('max_bytes')}."
         )
-    most_views = adapter_for(dialect).chained_views
+    most_views = dialect.max_nested_views
     if len(chain) > most_views and target.materialized == "view":
         raise Xgb2SqlError(
             f"The model needs {len(chain)} views, one on another, and the limit is {most_views}. "
@@ -98,7 +99,7 @@ def steps(job: Job, target: Target) -> list[Step]:
     return chain
 
 
-def _step(job: Job, target: Target, part: Part, previous: Step | None) -> Step:
+def _part_model(job: Job, target: Target, part: Part, previous: PartModel | None) -> PartModel:
     dialect = job.dialect
     name, column, version = target.name, VERSION_COLUMN, target.model_version or "fingerprint"
     version = job.version if version == "fingerprint" else version
@@ -106,4 +107,4 @@ def _step(job: Job, target: Target, part: Part, previous: Step | None) -> Step:
         name, column = part_name(name, part.number), PART_VERSION_COLUMN
         version = f"{job.fingerprint}/{part.trees.stop}"
     typed = dialect.cast(dialect.label(version), "TEXT")
-    return Step(part, name, dialect.identifier(column), typed, previous)
+    return PartModel(part, name, dialect.identifier(column), typed, previous)

@@ -7,11 +7,10 @@ from pathlib import Path
 
 from xgb2sql.build.scorer import Compiled
 from xgb2sql.common.errors import Xgb2SqlError, flag, note
-from xgb2sql.dbt.chain import Step, steps
+from xgb2sql.dbt.chain import PartModel, chain_of
 from xgb2sql.dbt.guard import guard_file
 from xgb2sql.dbt.health import drift_model_file, drift_test_file, labels_test_file
-from xgb2sql.dbt.hooks import jit_hook
-from xgb2sql.dbt.models import macro_file, model_file, parity_file, term_files
+from xgb2sql.dbt.models import macro_file, model_file, parity_file, pre_hook, term_files
 from xgb2sql.dbt.project import File, Project
 from xgb2sql.dbt.properties import properties_file, range_test_file
 from xgb2sql.dbt.target import Target
@@ -20,14 +19,14 @@ from xgb2sql.options.verification import Rows
 from xgb2sql.reports.drift import is_stored, reference_for, suits
 from xgb2sql.reports.drift.reference import Reference, read_reference
 from xgb2sql.sql.job import Job
-from xgb2sql.sql.publish import jit
+from xgb2sql.sql.publish.publisher import publisher_for
 from xgb2sql.sql.publish.statements import advise
 from xgb2sql.sql.query.source import users_table
 
 
 def generate(
     project: Project, compiled: Compiled, target: Target, options: SqlOptions, rows: Rows
-) -> tuple[Job, list[Step]]:
+) -> tuple[Job, list[PartModel]]:
     """Puts the files in the project's plan."""
     if options.table is not None:
         raise Xgb2SqlError(
@@ -36,12 +35,18 @@ def generate(
         )
     kept = (*target.unique_key, *options.kept)
     job = Job(compiled.scorer, replace(options, keep=kept, statement=target.statement))
-    jit.check_option(job)
+    if not job.dialect.has_dbt_adapter:
+        raise Xgb2SqlError(
+            f"dbt has no maintained adapter for {job.dialect.title}. To score a table from your "
+            f"scheduler, use xgb2sql compile with {flag('statement', 'table')} "
+            f"{flag('refresh', True)}."
+        )
+    publisher_for(job).check_jit()
     advise(job)
-    for line in job.dialect.jit_advice if target.materialized == "view" else ():
+    for line in job.dialect.session_advice if target.materialized == "view" else ():
         note(f"A view cannot turn JIT off for itself. {line}")
 
-    chain = steps(job, target)
+    chain = chain_of(job, target)
     reference = None if target.reference is None else _reference(project, job, target)
     files = list(_files(job, target, chain, reference))
     if target.parity_test:
@@ -50,21 +55,21 @@ def generate(
     return job, chain
 
 
-def verify_chain(compiled: Compiled, job: Job, chain: list[Step], rows: Rows) -> None:
+def verify_chain(compiled: Compiled, job: Job, chain: list[PartModel], rows: Rows) -> None:
     from xgb2sql.verification.run import require_verified
 
-    require_verified(compiled, [step.scoring(job, users_table(job)) for step in chain], rows)
+    require_verified(compiled, [model.scoring(job, users_table(job)) for model in chain], rows)
 
 
 def _files(
-    job: Job, target: Target, chain: list[Step], reference: Reference | None
+    job: Job, target: Target, chain: list[PartModel], reference: Reference | None
 ) -> Iterator[File]:
     yield File("model-paths", f"{target.name}.yml", properties_file(job, target, chain))
-    for step in chain:
-        hook = jit_hook(job, target, step)
-        yield File("model-paths", f"{step.name}.sql", model_file(job, target, step, hook.text))
-        yield File("macro-paths", f"{step.macro}.sql", macro_file(job, step) + hook.macro)
-        for name, terms in term_files(job, target, step).items():
+    for model in chain:
+        hook = pre_hook(job, target, model)
+        yield File("model-paths", f"{model.name}.sql", model_file(job, target, model, hook.text))
+        yield File("macro-paths", f"{model.macro}.sql", macro_file(job, model) + hook.macro)
+        for name, terms in term_files(job, target, model).items():
             yield File("model-paths", f"{name}.sql", terms)
     yield File("macro-paths", f"{target.guard}.sql", guard_file(job, target, chain))
     if text := range_test_file(job, target):
@@ -78,11 +83,13 @@ def _files(
         yield File("test-paths", f"{target.name}_has_not_drifted.sql", drift_test_file(job, target))
 
 
-def _parity_files(compiled: Compiled, job: Job, chain: list[Step], confirmed: bool) -> list[File]:
+def _parity_files(
+    compiled: Compiled, job: Job, chain: list[PartModel], confirmed: bool
+) -> list[File]:
     from xgb2sql.verification.check import make_check
 
     try:
-        checks = [make_check(compiled, job, step.part) for step in chain]
+        checks = [make_check(compiled, job, model.part) for model in chain]
     except Xgb2SqlError as error:
         raise Xgb2SqlError(
             f"{error} To go without the parity test, pass {flag('parity_test', False)}."
@@ -90,8 +97,8 @@ def _parity_files(compiled: Compiled, job: Job, chain: list[Step], confirmed: bo
     for text in () if confirmed else checks[0].not_covered:
         note(f"The parity test does not cover everything: {text}")
     return [
-        File("test-paths", f"{step.name}_matches_xgboost.sql", parity_file(job, step, check))
-        for step, check in zip(chain, checks, strict=True)
+        File("test-paths", f"{model.name}_matches_xgboost.sql", parity_file(job, model, check))
+        for model, check in zip(chain, checks, strict=True)
     ]
 
 

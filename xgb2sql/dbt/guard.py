@@ -1,27 +1,26 @@
 """The macro that stops a build before it does harm. Only dbt knows where each table will lie."""
 
-import re
 from collections.abc import Sequence
+from string import Template
 
-from xgb2sql.dbt.adapters import ADAPTERS, adapter_for
-from xgb2sql.dbt.chain import PART_VERSION_COLUMN, VERSION_COLUMN, Step
+from xgb2sql.dbt.chain import PART_VERSION_COLUMN, VERSION_COLUMN, PartModel
 from xgb2sql.dbt.jinja import literal
 from xgb2sql.dbt.target import Target
 from xgb2sql.options import SqlOptions
 from xgb2sql.sql.job import Job
-from xgb2sql.sql.syntax.dialect import Dialect
+from xgb2sql.sql.syntax.dialect import NAMES, Dialect, load_dialect
 
 GUARD = """\
-{% macro <macro>() %}
-  {%- if <wrong adapter> -%}
+{% macro $macro() %}
+  {%- if $wrong_adapter -%}
     {%- do exceptions.raise_compiler_error(
-        model.name ~ ' is written in the SQL of <title>, and this target is ' ~ target.type
+        model.name ~ ' is written in the SQL of $title, and this target is ' ~ target.type
         ~ '. Set its dialect in xgb2sql.yml, and run xgb2sql dbt.') -%}
   {%- endif -%}
 
   {#- No model may replace a table that it reads, however far upstream. -#}
   {%- set ours = graph.nodes.values() | selectattr('resource_type', 'eq', 'model')
-      | selectattr('package_name', 'eq', model.package_name) | selectattr('name', 'in', <models>)
+      | selectattr('package_name', 'eq', model.package_name) | selectattr('name', 'in', $models)
       | list -%}
   {%- set seen = [] -%}
   {%- for id in model.depends_on.nodes recursive -%}
@@ -34,7 +33,7 @@ GUARD = """\
         {%- set table = adapter.get_relation(node.database, node.schema, node.alias) -%}
         {%- set columns = adapter.get_columns_in_relation(table) if table else [] -%}
         {%- set names = columns | map(attribute='name') | map('lower') | list -%}
-        {%- if same or (table and not names | select('in', <marks>) | list) -%}
+        {%- if same or (table and not names | select('in', $marks) | list) -%}
           {%- do exceptions.raise_compiler_error(
               node.name ~ ' would replace ' ~ node.schema ~ '.' ~ node.alias ~ ', which '
               ~ ('is' if same else 'holds no scores and may be') ~ ' its source '
@@ -50,22 +49,27 @@ GUARD = """\
 """
 
 
-def guard_file(job: Job, target: Target, chain: Sequence[Step]) -> str:
-    models = [name for step in chain for name in (*step.term_models, step.name)]
+def guard_file(job: Job, target: Target, chain: Sequence[PartModel]) -> str:
+    models = [name for model in chain for name in (*model.term_models, model.name)]
     models += [target.drift] * (target.reference is not None)
     parts = {
         "macro": target.guard,
-        "wrong adapter": _wrong_adapter(job.dialect),
+        "wrong_adapter": _wrong_adapter(job.dialect),
         "title": job.dialect.title,
         "models": literal(models),
         "marks": literal([VERSION_COLUMN, PART_VERSION_COLUMN, "psi"]),  # of a table of ours
     }
-    return re.sub("<([a-z ]+)>", lambda found: parts[found[1]], GUARD)
+    return Template(GUARD).substitute(parts)
 
 
 def _wrong_adapter(dialect: Dialect) -> str:
     """An adapter that we do not know may speak a chosen dialect, but hardly the default one."""
     if dialect.name == SqlOptions.dialect:
         return f"target.type != {literal(dialect.name)}"
-    others = [name for name, adapter in ADAPTERS.items() if adapter is not adapter_for(dialect)]
+    others = [
+        other.name
+        for other in map(load_dialect, NAMES)
+        if other.has_dbt_adapter
+        and not (isinstance(other, type(dialect)) or isinstance(dialect, type(other)))
+    ]
     return f"target.type in {literal(others)}"

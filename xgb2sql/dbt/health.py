@@ -22,7 +22,7 @@ from xgb2sql.sql.job import Job
 from xgb2sql.sql.syntax.dialect import Dialect
 from xgb2sql.sql.syntax.query import Query, select, verbatim
 
-MAX_STRANGERS = 5  # to name for each column
+MAX_UNSEEN_LABELS = 5  # to name for each column
 
 
 def labels_test_file(job: Job, target: Target, reference: Reference | None) -> str | None:
@@ -40,14 +40,14 @@ def labels_test_file(job: Job, target: Target, reference: Reference | None) -> s
         f"SUM(row_count) {of_column} AS all_rows",
         f"SUM(CASE WHEN kind = 'known' THEN 1 ELSE 0 END) {of_column} AS known_labels",
     ]
-    strangers = [
+    ranked = [
         "column_name, label, row_count",
         f"SUM(row_count) {of_column} / {dialect.cast('all_rows', 'DOUBLE')} AS unseen_share",
         f"ROW_NUMBER() OVER (PARTITION BY column_name {by_count} AS commonest",
     ]
     unseen = "WHERE kind = 'unseen' OR (kind = 'first' AND (place > 1 OR known_labels = 0))"
     worst = (
-        f"WHERE unseen_share > {dialect.number(limit)} AND commonest <= {MAX_STRANGERS}",
+        f"WHERE unseen_share > {dialect.number(limit)} AND commonest <= {MAX_UNSEEN_LABELS}",
         "ORDER BY unseen_share DESC, column_name, commonest",
     )
     query = (
@@ -55,7 +55,7 @@ def labels_test_file(job: Job, target: Target, reference: Reference | None) -> s
         .then("source_rows", select(as_values(values), "source_rows"))
         .then("xgb_values", counts)
         .then("xgb_counts", select(judged, "xgb_counts"))
-        .then("xgb_judged", select(strangers, "xgb_judged", unseen))
+        .then("xgb_judged", select(ranked, "xgb_judged", unseen))
         .then(
             "xgb_unseen",
             select(["column_name, label, row_count, unseen_share"], "xgb_unseen", *worst),
@@ -70,7 +70,7 @@ def labels_test_file(job: Job, target: Target, reference: Reference | None) -> s
         f"{{{{ config(error_if={literal(failing)}) }}}}\n"
         "-- The commonest labels that the model does not know, and their column's share of such.\n"
         f"-- depends_on: {{{{ ref({literal(target.name)}) }}}}\n"
-        f"{_telling(query, line, target, target.upstream)}"
+        f"{_logging_test(query, line, target, target.upstream)}"
     )
 
 
@@ -97,7 +97,7 @@ def drift_test_file(job: Job, target: Target) -> str:
     return (
         "{{ config(severity='warn') }}\n"
         "-- The columns that are no longer distributed as they were in the reference rows.\n"
-        f"{_telling(query, line, target, f'ref({literal(target.drift)})')}"
+        f"{_logging_test(query, line, target, f'ref({literal(target.drift)})')}"
     )
 
 
@@ -124,7 +124,7 @@ def _may_be_first(x: str, known: Sequence[str], dialect: Dialect) -> str:
     return test
 
 
-def _telling(query: Query, line: str, target: Target, relation: str) -> str:
+def _logging_test(query: Query, line: str, target: Target, relation: str) -> str:
     """A test that also prints a line for each of its rows. dbt itself only counts them."""
     return (
         f"{{% set query %}}\n{_filled(query, {'upstream': relation})}\n{{% endset %}}\n"

@@ -1,8 +1,7 @@
 """Score exactly the rows that are new or have changed, as a hash of each tells."""
 
 from xgb2sql.common.errors import Xgb2SqlError, flag
-from xgb2sql.dbt.adapters import adapter_for
-from xgb2sql.dbt.chain import HASH_COLUMN, Step, added_columns
+from xgb2sql.dbt.chain import HASH_COLUMN, PartModel, added_columns
 from xgb2sql.dbt.jinja import literal, template
 from xgb2sql.dbt.project import checksum
 from xgb2sql.dbt.target import Target
@@ -13,17 +12,17 @@ NEW_HASH = "xgb_new_hash"  # apart from HASH_COLUMN, which the source may have t
 WHOLE_ROW = "xgb_whole_row"
 
 
-def unscored_rows(job: Job, target: Target, step: Step, columns: str) -> str:
+def unscored_rows(job: Job, target: Target, model: PartModel, columns: str) -> str:
     """The steps from `source_rows` to `unscored_rows`, which has these columns and NEW_HASH."""
     keys, stored = (
         map(job.dialect.identifier, target.unique_key),
         job.dialect.identifier(HASH_COLUMN),
     )
     matches = [f"scored.{key} = hashed_rows.{key}" for key in keys]
-    matches.append(f"scored.{step.version_column} = {step.version}")
+    matches.append(f"scored.{model.version_column} = {model.version}")
     matches.append(f"scored.{stored} = hashed_rows.{NEW_HASH}")
     conditions = template("\n          AND ".join(matches))
-    hashed = template(f"{columns},\n        {stored if step.previous else _row_hash(job, target)}")
+    hashed = template(f"{columns},\n        {stored if model.previous else _row_hash(job, target)}")
     return f"""\
 hashed_rows AS (
     SELECT
@@ -45,16 +44,13 @@ unscored_rows AS (
 
 
 def _row_hash(job: Job, target: Target) -> str:
-    adapter, source = adapter_for(job.dialect), users_table(job)
-    if not adapter.row_hash:
-        raise Xgb2SqlError(
-            f"{job.dialect.title} cannot tell which rows have changed. Use "
-            f"{flag('materialized', 'table')}."
-        )
-    kept = [adapter.whole_row.format("source_rows")] if source.keeps_all else source.keep
-    values = map(adapter.each.format, dict.fromkeys([*kept, *source.values.values()]))
-    return adapter.row_hash.format(
-        adapter.separator.join([f"'{_signature(job, target)}'", *values])
+    dialect, source = job.dialect, users_table(job)
+    kept = [dialect.whole_row("source_rows")] if source.keeps_all else source.keep
+    values = dict.fromkeys([*kept, *source.values.values()])
+    if hashed := dialect.row_hash([f"'{_signature(job, target)}'", *values]):
+        return hashed
+    raise Xgb2SqlError(
+        f"{dialect.title} cannot tell which rows have changed. Use {flag('materialized', 'table')}."
     )
 
 

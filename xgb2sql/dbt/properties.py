@@ -6,7 +6,7 @@ from typing import Any
 
 from xgb2sql.common.errors import Xgb2SqlError
 from xgb2sql.common.text import suggest
-from xgb2sql.dbt.chain import HASH_COLUMN, TIME_COLUMN, VERSION_COLUMN, Step, added_columns
+from xgb2sql.dbt.chain import HASH_COLUMN, TIME_COLUMN, VERSION_COLUMN, PartModel, added_columns
 from xgb2sql.dbt.jinja import template
 from xgb2sql.dbt.target import RECORD, Target
 from xgb2sql.ir.model import Link
@@ -29,7 +29,7 @@ DRIFT = {
 }
 
 
-def properties_file(job: Job, target: Target, chain: list[Step]) -> str:
+def properties_file(job: Job, target: Target, chain: list[PartModel]) -> str:
     import yaml
 
     origin = target.ref or target.source
@@ -49,11 +49,11 @@ def properties_file(job: Job, target: Target, chain: list[Step]) -> str:
     }
     helpers: list[dict[str, Any]] = [
         {
-            "name": step.name,
+            "name": model.name,
             "description": f"A step towards {target.name}: the features, and the sums over its "
-            f"first {step.part.trees.stop:,} trees. Not for other use.",
+            f"first {model.part.trees.stop:,} trees. Not for other use.",
         }
-        for step in chain[:-1]
+        for model in chain[:-1]
     ]
     terms = f"Part of the model, from which {target.name} explains its scores. Not for other use."
     helpers += ({"name": name, "description": terms} for name in chain[-1].term_models)

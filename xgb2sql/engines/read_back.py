@@ -29,7 +29,7 @@ def read_back(sql: str, dialect: Dialect) -> str:
     if dialect.sqlglot == "duckdb":
         return sql
     try:
-        query = sqlglot.parse_one(_with_plain_names(sql), read=dialect.sqlglot)
+        query = dialect.parse(sql)
     except sqlglot.errors.ParseError as error:
         raise Xgb2SqlError(
             f"sqlglot cannot read the SQL back at {error.errors[0]['highlight']!r}. If that is the "
@@ -55,22 +55,11 @@ def _in_duckdb(node: exp.Expr, dialect: Dialect) -> exp.Expr | None:
             exact, product = node.sql("duckdb"), (node.left * node.right).sql("duckdb")
             rounded = f"ROUND({exact}, {dialect.quotient_decimals})"
             return raw(f"IF(TYPEOF({product}) IN ('FLOAT', 'DOUBLE'), {exact}, {rounded})")
-        case exp.Introducer(expression=exp.HexString(name=code)):  # MySQL's _utf8mb4 X'C3B6'
-            return exp.Literal.string(bytes.fromhex(code).decode())
         case exp.Collate(this=exp.Expr() as text) if re.search(EXACT, node.expression.name):
             return text
-        case exp.Dot(expression=exp.Star()):  # Postgres's (row).* is row.* here
-            node.set("this", node.this.unnest())
-        case exp.GetExtract():  # sqlglot would go by way of JSON
-            return exp.Anonymous(this="LIST_EXTRACT", expressions=[node.this, node.expression + 1])
-        case exp.Reduce(args={"finish": exp.Lambda() as last}):  # DuckDB has no last step
-            if last.this.sql() == last.expressions[0].sql():
-                last.pop()
-        case exp.Lateral():
-            _simplify(node)
-        case exp.Anonymous() if template := dialect.in_duckdb.get(node.name.upper()):
+        case exp.Anonymous() if template := dialect.duckdb_functions.get(node.name.upper()):
             return raw(template.format(*(each.sql("duckdb") for each in node.expressions)))
-    return None
+    return dialect.in_duckdb(node)
 
 
 def _cast(cast: exp.Cast, dialect: Dialect) -> exp.Expr | None:
@@ -81,26 +70,3 @@ def _cast(cast: exp.Cast, dialect: Dialect) -> exp.Expr | None:
     if cast.to.is_type("DOUBLE") and not dialect.is_nan:  # a loader would have stored NULL
         return raw(f"NULLIF({cast.sql('duckdb')}, 'NaN')")
     return None
-
-
-def _simplify(lateral: exp.Lateral) -> None:
-    """In a lateral subquery, DuckDB is slow with Postgres's fences, and 1.4 fails on a WITH."""
-    for fence in list(lateral.find_all(exp.Offset)):
-        if fence.expression.name == "0":
-            fence.pop()
-    for steps in list(lateral.find_all(exp.With)):
-        for step in steps.expressions:
-            for table in list(steps.parent.find_all(exp.Table)) if steps.parent else ():
-                if table.name == step.alias:
-                    table.replace(step.this.subquery(table.alias_or_name))
-        steps.pop()
-
-
-def _with_plain_names(sql: str) -> str:
-    """For sqlglot 30.22, which cannot read U&"...". No string of ours has an & to mislead this."""
-
-    def decoded(escape: re.Match[str]) -> str:
-        return "\\" if escape[1] == "\\" else chr(int(escape[1], 16))
-
-    codes = re.compile(r"\\(\\|\+\w{6}|\w{4})")
-    return re.sub(r'U&("(?:[^"]|"")+")', lambda name: codes.sub(decoded, name[1]), sql)

@@ -39,7 +39,7 @@ class Bins:
         return present | rule.missing_left
 
 
-class Step(NamedTuple):
+class Condition(NamedTuple):
     """All the tests of one feature on a path."""
 
     bins: int  # those that pass
@@ -48,32 +48,36 @@ class Step(NamedTuple):
 
 class Twig(NamedTuple):
     output: int
-    path: Mapping[int, Step]  # by feature, but for the split's own
+    path: Mapping[int, Condition]  # by feature, but for the split's own
     feature: int
-    sides: tuple[tuple[Step, float], ...]  # left and right, each with its leaf or with 0
+    sides: tuple[tuple[Condition, float], ...]  # left and right, each with its leaf or with 0
 
 
 def twigs(trees: Iterable[Tree], bins: Mapping[int, Bins]) -> Iterator[Twig]:
     """The splits must have their covers."""
     for tree in trees:
-        pending: list[tuple[Node, dict[int, Step]]] = [(tree.root, {})]
+        pending: list[tuple[Node, dict[int, Condition]]] = [(tree.root, {})]
         while pending:
             split, path = pending.pop()
             if not isinstance(split, Split):
                 continue
             feature, children = split.rule.feature, (split.left, split.right)
-            steps = _steps(split, path.get(feature), bins[feature])
-            pending += ((children[side], path | {feature: steps[side]}) for side in (1, 0))
+            conditions = _conditions(split, path.get(feature), bins[feature])
+            pending += ((children[side], path | {feature: conditions[side]}) for side in (1, 0))
             leaves = [0.0 if isinstance(c, Split) else float32.shortest(c) for c in children]
             if any(leaves):
-                others = {other: step for other, step in path.items() if other != feature}
-                yield Twig(tree.output, others, feature, tuple(zip(steps, leaves, strict=True)))
+                others = {other: condition for other, condition in path.items() if other != feature}
+                yield Twig(
+                    tree.output, others, feature, tuple(zip(conditions, leaves, strict=True))
+                )
 
 
-def _steps(split: Split, before: Step | None, bins: Bins) -> tuple[Step, Step]:
+def _conditions(split: Split, before: Condition | None, bins: Bins) -> tuple[Condition, Condition]:
     assert split.covers is not None
     here, *children = split.covers
     left, right = (max(cover / here, SMALLEST_SHARE) if here else 0.5 for cover in children)
     passing, share = before or (bins.all, 1.0)
     going_left = bins.left_of(split.rule)
-    return Step(passing & going_left, share * left), Step(passing & ~going_left, share * right)
+    return Condition(passing & going_left, share * left), Condition(
+        passing & ~going_left, share * right
+    )

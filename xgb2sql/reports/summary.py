@@ -201,7 +201,7 @@ def _size(job: Job, whole: Part, name: str) -> Size:
     job = Job(replace(scorer, expressions=renamed | dict(scorer.expressions)), options)
     try:
         usual = compact = statement(job, whole).size
-        if dialect.compacts and not dialect.walks_arrays:
+        if dialect.compacts:
             compact = statement(job, replace(whole, compact=True)).size
     except Xgb2SqlError as error:
         return Size(name, None, None, False, False, str(error))

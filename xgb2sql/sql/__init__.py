@@ -1,1 +1,1 @@
-"""From a job to SQL text. Nothing here asks for a dialect by name: see dialect.py."""
+"""From a job to SQL text. What differs between engines is asked of the job's dialect."""

@@ -10,9 +10,8 @@ from xgb2sql.ir.outputs import Output, explaining, outputs_of
 from xgb2sql.ir.scorer import Scorer
 from xgb2sql.options import SqlOptions
 from xgb2sql.passes.fold import fold
-from xgb2sql.sql.explain.relations import digest
 from xgb2sql.sql.explain.request import requested
-from xgb2sql.sql.explain.terms import Terms, terms_of
+from xgb2sql.sql.explain.terms import Terms, digest, terms_of
 from xgb2sql.sql.syntax.dialect import Dialect, load_dialect
 
 

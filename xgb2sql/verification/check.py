@@ -19,7 +19,6 @@ from xgb2sql.sql.publish.layout import query_limit
 from xgb2sql.sql.publish.statements import around_terms, term_tables
 from xgb2sql.sql.query.scoring import scoring
 from xgb2sql.sql.query.source import Source, probe_names
-from xgb2sql.sql.syntax.constants import constant_rows
 from xgb2sql.sql.syntax.dialect import Dialect
 from xgb2sql.sql.syntax.query import Query, select, verbatim
 from xgb2sql.verification.answers import Answers, Classes, Numbers, answers, refused
@@ -85,7 +84,7 @@ class Check:
 
     def _probes(self, rows: int) -> Query:
         cells = list(zip(*self.columns.values(), strict=True))[:rows]
-        return verbatim(constant_rows(cells, list(self.columns), self.dialect))
+        return verbatim(self.dialect.constant_rows(cells, list(self.columns)))
 
 
 def check_statements(compiled: Compiled, job: Job, part: Part) -> list[str]:
@@ -97,7 +96,7 @@ def check_statements(compiled: Compiled, job: Job, part: Part) -> list[str]:
 
     def text(rows: int) -> str:
         remarks = *check.remarks(rows), f"It reads {reads}. Expect mismatches = 0."
-        top = header(job, part, *remarks, *job.dialect.jit_advice, columns=False)
+        top = header(job, part, *remarks, *job.dialect.session_advice, columns=False)
         return f"{top}{check.query(scores, rows)};\n"
 
     rows = check.most_rows(lambda rows: len(text(rows).encode()), query_limit(job))

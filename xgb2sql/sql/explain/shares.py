@@ -13,37 +13,43 @@ t taken out of each factor and put in the weight, a factor is met + (1 - t) / t,
 import math
 from collections.abc import Iterable, Sequence
 
-from xgb2sql.sql.explain.relations import Steps, rows_of
 from xgb2sql.sql.explain.terms import Terms
 from xgb2sql.sql.syntax.dialect import Dialect
+from xgb2sql.sql.syntax.stage import Stages
 from xgb2sql.sql.syntax.sums import inline_total
 
 
-def add_sums(steps: Steps, terms: Terms, pairs: str, key: Sequence[str]) -> None:
-    """End in a step with the key, `feature` and `contribution`. `pairs` joins rows and terms."""
+def add_sums(stages: Stages, terms: Terms, pairs: str, key: Sequence[str]) -> None:
+    """End in a stage with the key, `feature` and `contribution`. `pairs` joins rows and terms."""
     if terms.bins is None:
-        value = _element("feature", "DOUBLE", steps.dialect)
+        value = _element("feature", "DOUBLE", stages.dialect)
         summed = {"feature": "feature", "contribution": f"SUM({value} * weight)"}
-        steps.add("sums", key, summed, pairs, group_by=len(key) + 1)
+        stages.add("sums", summed, kept=key, relation=pairs, clauses=group_by(len(key) + 1))
         return
 
     slots = range(terms.slots + 1)  # 0 is the twig's own split
     features = [f"feature_{slot}" for slot in slots]
-    _add_tests(steps, terms, pairs, key, features)
-    _add_shares(steps, slots[1:], [*key, *features])
+    _add_tests(stages, terms, pairs, key, features)
+    _add_shares(stages, slots[1:], [*key, *features])
 
     def chosen(stem: str) -> str:
         return f"CASE slot {' '.join(f'WHEN {slot} THEN {stem}_{slot}' for slot in slots)} END"
 
     summed = {"feature": chosen("feature"), "contribution": f"SUM({chosen('share')})"}
-    numbered = rows_of(map(str, slots), "slots", "slot", steps.dialect)
-    steps.add("sums", key, summed, f"{steps.last} CROSS JOIN {numbered}", group_by=len(key) + 1)
+    numbered = stages.dialect.values(([str(slot)] for slot in slots), "slots", ["slot"])
+    each_slot = f"{stages.last} CROSS JOIN {numbered}"
+    stages.add("sums", summed, kept=key, relation=each_slot, clauses=group_by(len(key) + 1))
+
+
+def group_by(count: int) -> tuple[str, ...]:
+    """The clause that groups by so many of the first columns, if by any."""
+    return (f"GROUP BY {', '.join(map(str, range(1, count + 1)))}",) if count else ()
 
 
 def _add_tests(
-    steps: Steps, terms: Terms, pairs: str, key: Sequence[str], features: list[str]
+    stages: Stages, terms: Terms, pairs: str, key: Sequence[str], features: list[str]
 ) -> None:
-    dialect, path = steps.dialect, range(1, len(features))
+    dialect, path = stages.dialect, range(1, len(features))
     zero = dialect.number(0.0)
 
     def when(slot: int, test: object, value: str) -> str:
@@ -53,14 +59,16 @@ def _add_tests(
         return f"WHEN {passes} OR bin_{slot} = also_{test} THEN {value}_{test}"
 
     bins = {f"bin_{n}": _element(f, "INT", dialect) for n, f in enumerate(features)}
-    steps.add("pairs", [*key, "terms.*"], bins, pairs, fenced=True)
+    stages.add("pairs", bins, fenced=True, kept=[*key, "terms.*"], relation=pairs)
     met = {f"met_{slot}": f"CASE {when(slot, slot, 'ratio')} ELSE {zero} END" for slot in path}
     reached = f"CASE {when(0, 'left', 'leaf')} {when(0, 'right', 'leaf')} ELSE {zero} END"
-    steps.add("tests", [*key, *features, "leaf_mean"], met | {"reached": reached}, fenced=True)
+    stages.add(
+        "tests", met | {"reached": reached}, fenced=True, kept=[*key, *features, "leaf_mean"]
+    )
 
 
-def _add_shares(steps: Steps, path: range, passed: list[str]) -> None:
-    number = steps.dialect.number
+def _add_shares(stages: Stages, path: range, passed: list[str]) -> None:
+    number = stages.dialect.number
     points = dict(enumerate(gauss_legendre(len(path) // 2 + 1), start=1))
     shifts = {n: number((1 - t) / t) for n, (t, _) in points.items()}
 
@@ -72,14 +80,14 @@ def _add_shares(steps: Steps, path: range, passed: list[str]) -> None:
     def total(addends: Iterable[str]) -> str:
         return f"({inline_total(list(addends))})"
 
-    steps.add("paths", ["*"], {f"path_{n}": product(n) for n in points}, fenced=True)
+    stages.add("paths", {f"path_{n}": product(n) for n in points}, fenced=True, kept=["*"])
     wholes = {f"whole_{n}": f"path_{n} * (reached + leaf_mean * {shifts[n]})" for n in points}
-    steps.add("wholes", ["*"], wholes, fenced=True)
+    stages.add("wholes", wholes, fenced=True, kept=["*"])
     shares = {"share_0": f"(reached - leaf_mean) * {total(f'path_{n}' for n in points)}"}
     for slot in path:
         others = total(f"whole_{n} / (met_{slot} + {shifts[n]})" for n in points)
         shares[f"share_{slot}"] = f"(met_{slot} - {number(1.0)}) * {others}"
-    steps.add("shares", passed, shares, fenced=True)
+    stages.add("shares", shares, fenced=True, kept=passed)
 
 
 def _element(position: str, kind: str, dialect: Dialect) -> str:

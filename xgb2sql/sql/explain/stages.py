@@ -9,23 +9,23 @@ The user's rows need no key. The dialect's `row_key` says what stands in for one
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 
 from sqlglot import exp
 
 from xgb2sql.ir import float32
 from xgb2sql.ir.explanation import BASELINE, Explanation
-from xgb2sql.sql.explain.bins import bin_of, weighable
-from xgb2sql.sql.explain.relations import Steps
+from xgb2sql.ir.model import Feature
+from xgb2sql.passes.twigs import FIRST_BIN, MISSING_BIN, Bins
 from xgb2sql.sql.explain.subquery import add_results, add_terms
-from xgb2sql.sql.explain.tables import add_lines
+from xgb2sql.sql.explain.tables import lines_of, stored_lines
 from xgb2sql.sql.job import Job
 from xgb2sql.sql.parts import Part
 from xgb2sql.sql.query.inputs import features
-from xgb2sql.sql.syntax.dialect import raw
-from xgb2sql.sql.syntax.names import PREFIX
-from xgb2sql.sql.syntax.query import Lines, indented, select
-from xgb2sql.sql.syntax.stage import Stage, Stages, unchanged
+from xgb2sql.sql.syntax.dialect import Dialect, raw
+from xgb2sql.sql.syntax.names import PREFIX, Names
+from xgb2sql.sql.syntax.query import Lines, indented
+from xgb2sql.sql.syntax.stage import Stage, Stages, chained, unchanged
+from xgb2sql.sql.trees.cases import if_template
 
 ALIAS = f"{PREFIX}explained"
 
@@ -84,9 +84,9 @@ class ExplanationWriter:
         skipped = f"{self.output} IS NULL" if may_skip else None
         inputs = {
             self.names.new(feature.name, "_bin" if terms.bins else "_term"): (
-                bin_of(named[index], feature, terms.bins[index], skipped, self.dialect)
+                _bin_of(named[index], feature, terms.bins[index], skipped, self.dialect)
                 if terms.bins
-                else weighable(named[index], self.dialect)
+                else _weighable(named[index], self.dialect)
             )
             for index, feature in described.items()
         }
@@ -107,31 +107,35 @@ class ExplanationWriter:
         self, inputs: list[str], results: list[str], part: Part, tables: Sequence[str]
     ) -> tuple[Lines, list[str]]:
         """The clauses that join the subquery, and the key that it brings, if any."""
-        dialect, terms, steps = self.dialect, self.job.terms, Steps(self.dialect)
-        add_terms(steps, terms, add_lines(steps, self.job, part, tables))
+        dialect, terms, stored = self.dialect, self.job.terms, f"{PREFIX}lines"
+        inner = Stages(dialect, Names(dialect, (), PREFIX))
+        add_terms(inner, terms, stored if part.term_tables else lines_of(terms.lines, dialect))
         chosen = f"WHERE {self.output} IS NOT NULL"
 
-        def row(output: str, values: list[str]) -> list[str]:
-            array = dialect.sql(exp.Array(expressions=list(map(raw, values))))
-            return [f"{output} AS output", f"{array} AS inputs"]
+        def row(output: str, values: list[str]) -> dict[str, str]:
+            array = exp.Array(expressions=list(map(raw, values)))
+            return {"output": output, "inputs": dialect.sql(array)}
+
+        def subquery(key: list[str]) -> Lines:
+            add_results(inner, self.explanation, terms, key, results)
+            query = chained(inner.done, dialect)
+            if part.term_tables:
+                query = stored_lines(self.job, part, tables).then(stored, query)
+            return indented(query.lines)
 
         if dialect.row_key == "none":
-            steps.put("rows", select(row(self.output, inputs), None, chosen, dialect.fence))
-            add_results(steps, self.explanation, terms, [], results)
-            return ("CROSS JOIN LATERAL (", *indented(steps.query().lines), f") AS {ALIAS}"), []
+            inner.add("rows", row(self.output, inputs), True, relation="", clauses=(chosen,))
+            return ("CROSS JOIN LATERAL (", *subquery([]), f") AS {ALIAS}"), []
 
         own, key = self._add_key(inputs), self.names.new("explained_key")
         grouped = row(f"MIN({self.output})", [f"MIN({name})" for name in inputs])
         clauses = chosen, "GROUP BY 1"
         if dialect.row_key == "bins":  # Spark would copy the trees into a WHERE, many times over
             clauses = "GROUP BY 1", f"HAVING MIN({self.output}) IS NOT NULL"
-        steps.put(
-            "rows", select([f"{own} AS {key}", *grouped], self.stages.done[-1].name, *clauses)
-        )
-        add_results(steps, self.explanation, terms, [key], results)
+        inner.add("rows", {key: own} | grouped, relation=self.stages.last, clauses=clauses)
         ending = [f") AS {ALIAS} ON {key} = {own}"]
         ending += [f"ORDER BY {own}"] if dialect.row_key == "number" else []
-        return ("LEFT JOIN (", *indented(steps.query().lines), *ending), [key]
+        return ("LEFT JOIN (", *subquery([key]), *ending), [key]
 
     def _add_key(self, inputs: list[str]) -> str:
         name, is_number = self.names.new("key"), self.dialect.row_key == "number"
@@ -139,13 +143,11 @@ class ExplanationWriter:
         # For a key that might be NULL, Spark adds a filter, and never finishes planning it.
         text = "COALESCE(CONCAT({}), '')".format(", ',', ".join(parts))
         sql = "ROW_NUMBER() OVER ()" if is_number else text
-        self.stages.add("keyed", unchanged(inputs) | {name: sql})
-        self.stages.done[-1] = replace(self.stages.done[-1], materialized=is_number)
-        if not self.dialect.window_stops_filters:
+        self.stages.add("keyed", unchanged(inputs) | {name: sql}, materialized=is_number)
+        if not (barrier := self.dialect.filter_barrier(name)):
             return name
         same = self.names.new("key")
-        window = f"MAX({name}) OVER (PARTITION BY {name})"
-        self.stages.add("fenced", unchanged(inputs) | {same: window})
+        self.stages.add("fenced", unchanged(inputs) | {same: barrier})
         return same
 
     def _baseline(self, offset: str | None) -> str:
@@ -159,3 +161,35 @@ class ExplanationWriter:
         labels = map(self.dialect.label, self.explanation.reasons)
         cases = " ".join(f"WHEN {n} THEN {label}" for n, label in enumerate(labels, start=1))
         return self.dialect.cast(f"CASE {reason} {cases} END" if cases else "NULL", "TEXT")
+
+
+def _bin_of(value: str, feature: Feature, bins: Bins, skipped: str | None, dialect: Dialect) -> str:
+    """No time is spent on a row that meets the condition `skipped`."""
+    cases = [f"WHEN {value} IS NULL{f' OR {skipped}' if skipped else ''} THEN {MISSING_BIN}"]
+    for number, code in enumerate(bins.codes, start=FIRST_BIN + 1):
+        label = dialect.member(feature.labels[code] if feature.labels else code)
+        cases.append(f"WHEN {value} = {label} THEN {number}")
+    starts = [t if feature.exact else float32.boundary(t) for t in bins.thresholds]
+    return f"CASE {' '.join(cases)} ELSE {_rank(value, starts, dialect)} END"
+
+
+def _rank(value: str, starts: list[float], dialect: Dialect) -> str:
+    if dialect.count_reached and starts[1:]:
+        reached = dialect.count_reached.format(value=value, starts=",".join(map(repr, starts)))
+        return dialect.cast(f"{FIRST_BIN} + {reached}", "INT")
+    choice = if_template(dialect, ",")
+
+    def search(low: int, high: int) -> str:
+        if low == high:
+            return str(FIRST_BIN + low)
+        middle = (low + high) // 2
+        below = f"{value} < {dialect.number(starts[middle])}"
+        return choice.format(below, search(low, middle), search(middle + 1, high))
+
+    return search(0, len(starts))
+
+
+def _weighable(value: str, dialect: Dialect) -> str:
+    """What is missing, or 0 as a float32, counts as 0."""
+    tiny, zero = dialect.number(1e-46), dialect.number(0.0)
+    return f"CASE WHEN ABS({value}) > {tiny} THEN {value} ELSE {zero} END"

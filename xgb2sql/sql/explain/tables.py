@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 
 from xgb2sql.common.errors import Xgb2SqlError, flag
-from xgb2sql.sql.explain.relations import Steps, digest, lines_of
+from xgb2sql.sql.explain.terms import digest
 from xgb2sql.sql.job import Job
 from xgb2sql.sql.parts import Part
+from xgb2sql.sql.syntax.dialect import Dialect
 from xgb2sql.sql.syntax.names import PREFIX
 from xgb2sql.sql.syntax.query import Query, select
 
@@ -40,18 +41,24 @@ def loads(job: Job, part: Part) -> list[Query]:
     ]
 
 
-def add_lines(steps: Steps, job: Job, part: Part, tables: Sequence[str]) -> str:
-    """Returns the relation with the lines."""
-    if not part.term_tables:
-        return lines_of(job.terms.lines, job.dialect)
-    current = f"WHERE {VERSION} = {_version(job, part)}"
+def stored_lines(job: Job, part: Part, tables: Sequence[str]) -> Query:
+    """The lines in the part's tables, or none at all if any table is stale or not whole.
+
+    So explanations are then NULL, and never wrong.
+    """
     assert len(tables) == len(part.term_tables)
+    current, loaded = f"WHERE {VERSION} = {_version(job, part)}", f"{PREFIX}loaded"
     first, *others = (f"SELECT line FROM {table} {current}" for table in tables)
-    steps.put("loaded", Query((), (first, *(f"UNION ALL {other}" for other in others))))
-    # With a stale or partial table, explanations are NULL and never wrong.
-    whole = f"WHERE (SELECT COUNT(*) FROM {steps.last}) = {len(job.terms.lines)}"
-    steps.put("lines", select(["line"], steps.last, whole))
-    return steps.last
+    whole = f"WHERE (SELECT COUNT(*) FROM {loaded}) = {len(job.terms.lines)}"
+    union = Query((), (first, *(f"UNION ALL {other}" for other in others)))
+    return union.then(loaded, select(["line"], loaded, whole))
+
+
+def lines_of(lines: Sequence[str], dialect: Dialect) -> str:
+    """A relation with the column `line`. The lines hold only numbers and commas."""
+    if dialect.split_lines:
+        return dialect.split_lines.format(text=f"'{';'.join(lines)}'")
+    return dialect.values(([f"'{line}'"] for line in lines), "lines", ["line"])
 
 
 def _version(job: Job, part: Part) -> str:

@@ -3,6 +3,7 @@
 As text, the table is a fraction of the size of its literals, and is parsed far faster.
 """
 
+import hashlib
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -10,7 +11,7 @@ from dataclasses import dataclass
 from xgb2sql.common.errors import Xgb2SqlError, flag
 from xgb2sql.ir import float32
 from xgb2sql.ir.model import Model
-from xgb2sql.passes.twigs import Bins, Step, Twig, twigs
+from xgb2sql.passes.twigs import Bins, Condition, Twig, twigs
 
 MAX_PATH_FEATURES = 40  # the SQL grows with the square of their number
 MAX_SLOTS = 2_000_000  # of all twigs together: each is a step of the work for every row
@@ -42,6 +43,10 @@ def terms_of(model: Model, outputs: Sequence[int]) -> Terms:
     return Terms(features, fields, lines, _constants(model))
 
 
+def digest(texts: Iterable[object]) -> str:
+    return hashlib.sha256(ascii(list(texts)).encode()).hexdigest()[:12]
+
+
 def _smaller() -> str:
     return f"Explain a smaller model: train fewer or shallower trees, or pass {flag('iterations')}."
 
@@ -64,7 +69,7 @@ class _TwigWriter:
         self._positions = {feature: place for place, feature in enumerate(self._bins, start=1)}
         self._has_flags = any(bins.codes[1:] for bins in self._bins.values())
         self._first = min(self._bins)
-        self._neutral = Step(self._bins[self._first].all, 1.0)  # changes no product
+        self._neutral = Condition(self._bins[self._first].all, 1.0)  # changes no product
 
     def terms(self) -> Terms:
         found, slots = self._twigs()
@@ -117,20 +122,24 @@ class _TwigWriter:
     def _line(self, twig: Twig, slots: int) -> tuple[str, float]:
         """And the twig's part of the mean, from the same rounded numbers, so that all adds up."""
         path = [*twig.path.items(), *[(self._first, self._neutral)] * (slots - len(twig.path))]
-        ratios = [f"{1 / step.share:.8g}" for _, step in path]
-        mean = f"{sum(step.share * leaf for step, leaf in twig.sides):.8g}"
+        ratios = [f"{1 / condition.share:.8g}" for _, condition in path]
+        mean = f"{sum(condition.share * leaf for condition, leaf in twig.sides):.8g}"
         cells: list[object] = [twig.output]
-        for (feature, step), ratio in zip(path, ratios, strict=True):
-            cells += self._positions[feature], *self._test(feature, step), ratio
+        for (feature, condition), ratio in zip(path, ratios, strict=True):
+            cells += self._positions[feature], *self._test(feature, condition), ratio
         cells.append(self._positions[twig.feature])
-        for step, leaf in twig.sides:
-            cells += *self._test(twig.feature, step), leaf or 0
+        for condition, leaf in twig.sides:
+            cells += *self._test(twig.feature, condition), leaf or 0
         return ",".join(map(str, [*cells, mean])), float(mean) / math.prod(map(float, ratios))
 
-    def _test(self, feature: int, step: Step) -> Iterable[object]:
+    def _test(self, feature: int, condition: Condition) -> Iterable[object]:
         """The bins that pass: a range, less any flagged 0, and also the missing bin or none."""
-        present = step.bins >> 1
-        bounds = (present & -present).bit_length() or 1, present.bit_length(), (step.bins & 1) - 1
+        present = condition.bins >> 1
+        bounds = (
+            (present & -present).bit_length() or 1,
+            present.bit_length(),
+            (condition.bins & 1) - 1,
+        )
         if not self._has_flags:
             return bounds
         flags = f"{present:b}"[::-1].rstrip("1") if self._bins[feature].codes else ""

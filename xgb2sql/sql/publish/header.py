@@ -88,7 +88,7 @@ def _columns_needed(job: Job) -> list[str]:
     if scorer.offset is not None:
         lines.append("A row without an offset gets NULL for every output.")
     names = [column.name for index, column in used.items() if index not in expressions]
-    folds_bare_names = dialect.case_sensitive and not dialect.bare_is_exact
+    folds_bare_names = dialect.case_sensitive and dialect.unquoted_names != "exact"
     if folds_bare_names and any(
         name != name.lower() and dialect.quotes(name) and name.isidentifier() for name in names
     ):

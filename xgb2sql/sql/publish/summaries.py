@@ -21,7 +21,7 @@ def scores_only(job: Job) -> Job:
 
 def summary_sql(job: Job, query: Callable[[Part], tuple[Scoring, Query]], remark: str) -> str:
     """`query` gives the scoring of a part, and the whole query around it."""
-    advice = job.dialect.jit_advice
+    advice = job.dialect.session_advice
 
     def write(part: Part) -> Written:
         scores, whole = query(part)

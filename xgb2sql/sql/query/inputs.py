@@ -46,7 +46,7 @@ def features(
         stages.add("raw_columns", carried | {named[index]: sql for index, sql in columns.items()})
         carried, columns = unchanged(carried), named
         writer = FormulaWriter(columns, stages, scorer.columns)
-        if dialect.walks_arrays:
+        if dialect.needs_short_sums:
             preparation, formulas = _with_short_sums(preparation, formulas)
         writer.share(preparation, [*formulas.values(), *required], [*carried, *named.values()])
 

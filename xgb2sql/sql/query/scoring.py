@@ -1,24 +1,20 @@
 """Chain the stages into one SELECT, and carry the kept columns through them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
-
-from sqlglot import exp
 
 from xgb2sql.common.errors import Xgb2SqlError, flag
 from xgb2sql.sql.job import Job
 from xgb2sql.sql.parts import Part, handover
 from xgb2sql.sql.query.source import Source
 from xgb2sql.sql.query.stages import scoring_stages
-from xgb2sql.sql.syntax.dialect import raw
 from xgb2sql.sql.syntax.names import PREFIX
-from xgb2sql.sql.syntax.query import Cte, Query, aliased, indented, select
-from xgb2sql.sql.syntax.stage import Stage
+from xgb2sql.sql.syntax.query import Query, indented, select
+from xgb2sql.sql.syntax.stage import Stage, chained
 
-SOURCE, ROW, GUARD = f"{PREFIX}source", f"{PREFIX}row", f"{PREFIX}name_check"
-FENCE = f"{PREFIX}fence"
-CLASH = "The source has a column named like one that the query adds. Name the columns to --keep."
+SOURCE, ROW = f"{PREFIX}source", f"{PREFIX}row"
 
 
 def scoring(job: Job, part: Part, source: Source) -> "Scoring":
@@ -56,40 +52,26 @@ class Scoring:
 
     @cached_property
     def query(self) -> Query:
-        source, (*earlier, last) = self.source, self.stages
-        stages = [*earlier, replace(last, columns={**last.columns, **source.constants})]
-        if join := self.job.dialect.fence_join.format(FENCE):
-            stages[1:] = [
-                replace(stage, clauses=(join,), joined=(FENCE,)) if before.fenced else stage
-                for before, stage in pairwise(stages)
-            ]
-        with_alias = f"{source.relation} AS {SOURCE}"
-        if self.job.options.statement == "view" and self.job.dialect.lateral_views:
+        dialect, source, (*earlier, last) = self.job.dialect, self.source, self.stages
+        last = replace(last, columns={**last.columns, **source.constants})
+        stages, with_alias = dialect.fenced([*earlier, last]), f"{source.relation} AS {SOURCE}"
+        if self.job.options.statement == "view" and dialect.lateral_views:
             # No filter passes a fence, so the fences go inside a subquery that sees one row.
-            scores = self._chain(stages, [[] for _ in stages], None)
+            scores = indented(chained(stages, dialect).lines)
             columns = source.keep if source.keeps_all else (*source.keep, "scores.*")
-            lateral = "CROSS JOIN LATERAL (", *indented(scores.lines), ") AS scores"
-            return select(columns, with_alias, *lateral)
+            return select(columns, with_alias, "CROSS JOIN LATERAL (", *scores, ") AS scores")
+        kept: list[Sequence[str]] = [source.keep] * len(stages)
         if source.keeps_all:
-            return self._chain(*self._keeping_all(stages), with_alias)
-        relation = with_alias if source.needs_alias else source.relation
-        return self._chain(stages, [list(source.keep) for _ in stages], relation)
+            stages, kept = self._keeping_all(stages)
+        stages = [replace(stage, kept=own) for stage, own in zip(stages, kept, strict=True)]
+        needs_alias = source.needs_alias or source.keeps_all
+        return chained(stages, dialect, with_alias if needs_alias else source.relation)
 
-    def _chain(self, stages: list[Stage], kept: list[list[str]], relation: str | None) -> Query:
-        fence, steps = self.job.dialect.fence, []
-        for stage, passed in zip(stages, kept, strict=True):
-            named = [aliased(sql, name) for name, sql in stage.columns.items()]
-            clauses = [fence] if stage.fenced and fence else []
-            body = select([*passed, *named], relation, *stage.clauses, *clauses).final
-            steps.append(Cte(stage.name, body, stage.materialized))
-            relation = stage.name
-        return Query(tuple(steps[:-1]), steps[-1].body)
-
-    def _keeping_all(self, stages: list[Stage]) -> tuple[list[Stage], list[list[str]]]:
+    def _keeping_all(self, stages: list[Stage]) -> tuple[list[Stage], list[Sequence[str]]]:
         """The stages, and for each the SQL that passes on every source column and no helper."""
         dialect, part = self.job.dialect, self.part
         if dialect.keeps_all_by == "row":
-            kept = [[ROW] for _ in stages]
+            kept: list[Sequence[str]] = [[ROW]] * len(stages)
             if part.first:
                 kept[0] = [f"{SOURCE} AS {ROW}"]
             if part.last:
@@ -98,14 +80,7 @@ class Scoring:
 
         brought = [] if part.first else handover(self.job).columns
         named = (name for stage in stages for name in (*stage.columns, *stage.joined))
-        ours = dict.fromkeys(name for name in named if name not in brought)
-        if dialect.clash_guard:
-            guard = dialect.clash_guard.format(names=", ".join(ours), message=dialect.label(CLASH))
-            stages = [replace(stages[0], clauses=(*stages[0].clauses, guard)), *stages[1:]]
-        if dialect.renames_duplicates:
-            # A struct refuses a second field of the same name, and says which.
-            fields = ", ".join([SOURCE, *(f"{name} := 0" for name in [*ours, GUARD])])
-            guarded = stages[0].columns | {GUARD: f"STRUCT_INSERT({fields})"}
-            stages = [Stage(stages[0].name, guarded), *stages[1:]]
+        ours = list(dict.fromkeys(name for name in named if name not in brought))
+        stages = [dialect.refusing_clashes(stages[0], SOURCE, ours), *stages[1:]]
         helpers = [brought, *([*one.columns, *other.joined] for one, other in pairwise(stages))]
-        return stages, [[dialect.sql(exp.Star(except_=list(map(raw, n))))] for n in helpers]
+        return stages, [[dialect.all_but(names)] for names in helpers]

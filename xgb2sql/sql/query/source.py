@@ -9,7 +9,6 @@ from sqlglot import exp
 
 from xgb2sql.common.errors import Xgb2SqlError, flag, note
 from xgb2sql.sql.job import Job
-from xgb2sql.sql.query.columns import is_padded
 from xgb2sql.sql.syntax.dialect import Dialect, storable
 from xgb2sql.sql.syntax.names import TableName, column
 
@@ -48,7 +47,7 @@ def users_table(job: Job) -> Source:
 
 
 def version_column(job: Job) -> dict[str, str]:
-    """As a source's constants."""
+    """SQL for the column model_version, by its name, if it is asked for."""
     dialect, version = job.dialect, job.options.model_version
     if version is None:
         return {}
@@ -60,33 +59,10 @@ def version_column(job: Job) -> dict[str, str]:
     return {dialect.identifier(VERSION): dialect.cast(text, dialect.version_type)}
 
 
-def apart_from(target: TableName, job: Job) -> str:
-    """SQL for the source table that fails, before anything is written, if it is the target too.
-
-    In DuckDB a.t is in the schema a or in the database a, which only the session can tell.
-    """
-    source, label = table_name(job), job.dialect.label
-    names = [[part.lower() for part in name.qualifiers] for name in (source, target)]
-    if not job.dialect.omits_schemas or source.last.lower() != target.last.lower():
-        return source.sql()
-    tests = []
-    for (database, *more), other in names, names[::-1]:
-        if more or (other[1:] and other[0] != database):
-            continue
-        in_path = f"IN_SEARCH_PATH({label(database)}, {label(other[-1])})"
-        if other[-1] != "main":
-            tests.append(in_path)
-        else:  # every database falls back on it
-            tests.append(
-                "TRUE"
-                if other[1:]
-                else f"{in_path} OR LOWER(CURRENT_DATABASE()) = {label(database)}"
-            )
-    if not tests:
-        return source.sql()
-    error = label(f"--name {job.options.name} is the source table. Choose another name.")
-    name = f"CASE WHEN {' OR '.join(tests)} THEN ERROR({error}) ELSE {label(source.sql())} END"
-    return f"QUERY_TABLE({name})"
+def result_columns(job: Job) -> list[str]:
+    """SQL for the name of each column of the result. With --keep '*', only the last ones hold."""
+    named = [*job.options.kept, *(output.name for output in job.outputs)]
+    return [*map(job.dialect.identifier, named), *version_column(job)]
 
 
 def column_values(job: Job) -> dict[int, str]:
@@ -150,18 +126,6 @@ def expression(job: Job, index: int) -> exp.Expr:
 
 
 def advise_on_columns(job: Job) -> None:
-    if job.options.kept == ("*",) and job.dialect.keeping_all_needs:
-        note(
-            f"{flag('keep', '*')} needs {job.dialect.keeping_all_needs}. Before that, name each "
-            "column."
-        )
-    if job.dialect.ignores_trailing_spaces:
-        for name in (each.name for each in job.scorer.used.values() if is_padded(each)):
-            note(
-                f"Some labels of {name!r} end in spaces, which {job.dialect.title} may strip from "
-                "a CHAR(n) column. If it is one, read it as RPAD(column, n), with "
-                f"{flag('columns')}."
-            )
     for name in job.options.kept:
         if "," in name:
             note(f"{flag('keep')} {name!r} is one column. To keep several, repeat {flag('keep')}.")

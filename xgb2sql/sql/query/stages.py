@@ -12,9 +12,7 @@ from xgb2sql.sql.syntax.names import PREFIX, Names, column
 from xgb2sql.sql.syntax.stage import Stage, Stages, unchanged
 from xgb2sql.sql.trees.cases import TreeWriter
 from xgb2sql.sql.trees.compact import BinnedConditions, CompactTreeWriter
-from xgb2sql.sql.trees.conditions import Conditions, FilledConditions
-from xgb2sql.sql.trees.lookups import LookupWriter, is_large
-from xgb2sql.sql.trees.walks import WalkWriter
+from xgb2sql.sql.trees.conditions import Conditions
 
 
 def scoring_stages(job: Job, part: Part, source: Source) -> list[Stage]:
@@ -48,10 +46,9 @@ def scoring_stages(job: Job, part: Part, source: Source) -> list[Stage]:
     for name, columns in writer.stages.items():
         stages.add(name, columns, fenced=True)
     stages.carried = [name for name in stages.carried if name not in (*brought, inputs.offset)]
-    summed = {
-        name: [] if dialect.walks_arrays else own for name, own in zip(margins, terms, strict=True)
-    }
-    stages.add("margins", sums, fenced=part.last or dialect.walks_arrays, terms=summed)
+    apart = writer.has_separate_terms
+    summed = {name: own if apart else [] for name, own in zip(margins, terms, strict=True)}
+    stages.add("margins", sums, fenced=part.last or dialect.needs_short_sums, terms=summed)
     if not part.last:
         return [*stages.done, Stage("handover", unchanged(handed.columns))]
 
@@ -75,13 +72,7 @@ def scoring_stages(job: Job, part: Part, source: Source) -> list[Stage]:
 
 def _tree_writer(model: Model, inputs: dict[int, str], compact: bool, stages: Stages) -> TreeWriter:
     dialect, names = stages.dialect, stages.names
-    if dialect.walks_arrays and model.used:
-        return WalkWriter(Conditions(model, inputs, dialect, names), names)
-    if compact and model.trees:
+    if compact and model.trees and dialect.compacts:
         return CompactTreeWriter(BinnedConditions(model, inputs, dialect, names))
-    if not dialect.fill_missing:
-        return TreeWriter(Conditions(model, inputs, dialect, names))
-    filled = FilledConditions(model, inputs, dialect, names)
-    if dialect.lookup_levels and is_large(model):
-        return LookupWriter(filled, names)
-    return TreeWriter(filled)
+    own = dialect.tree_writer(model, inputs, names)
+    return own or TreeWriter(Conditions(model, inputs, dialect, names))

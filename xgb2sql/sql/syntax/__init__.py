@@ -1,1 +1,1 @@
-"""Literals, names and SELECTs. Nothing here knows about models."""
+"""Literals, names and SELECTs, and the base class of the dialects."""

@@ -1,30 +1,40 @@
-"""Literals, names and casts for one engine, from its settings and from sqlglot."""
+"""What an engine does unless its own class, in xgb2sql/dialects/, says otherwise."""
 
 import math
 import re
 import string
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from functools import cache, cached_property
-from typing import TypeVar
+from importlib import import_module
+from typing import TYPE_CHECKING, ClassVar, Literal, TypeVar
 
 import sqlglot
 from sqlglot import exp
 
 from xgb2sql.common.errors import Xgb2SqlError
 from xgb2sql.common.text import suggest
-from xgb2sql.ir.model import Label
+from xgb2sql.ir.model import Label, Model
 from xgb2sql.options import Quote
-from xgb2sql.sql.syntax.settings import FOLDER, Settings, read_settings
+from xgb2sql.sql.syntax.facts import NAMES as NAMES
+from xgb2sql.sql.syntax.facts import Facts, read_facts
+from xgb2sql.sql.syntax.query import aliased
+from xgb2sql.sql.syntax.sums import total
 
-NAMES = sorted(file.stem for file in FOLDER.glob("*.toml"))
+if TYPE_CHECKING:
+    from xgb2sql.sql.publish.publisher import Publisher
+    from xgb2sql.sql.syntax.names import Names
+    from xgb2sql.sql.syntax.stage import Stage
+    from xgb2sql.sql.trees.cases import TreeWriter
 
+CONSTANTS, NEW_ROW = "xgb_constants", "\n    "
 # What a client takes for a parameter or a variable, even in quotes: % in Python's drivers, :name
 # and \: in SQLAlchemy, & in Snowflake's shells.
 CLIENTS_OWN = r"[%&]|(?<![A-Za-z0-9]):(?=[\w$])|(?<=\\):"
 T = TypeVar("T")
+Rows = Iterable[Sequence[str]]  # of SQL literals
 MAX_ARGUMENTS = 100  # SQLite and Trino take 127
 ASCII_LOWER = str.maketrans(string.ascii_uppercase, string.ascii_lowercase)
 
@@ -35,9 +45,20 @@ def raw(sql: str) -> exp.Var:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Dialect(Settings):
+class Dialect(Facts):
     name: str
     quote: Quote
+
+    # What makes its tables and views, if the plain Publisher will not do.
+    publisher: ClassVar["type[Publisher] | None"] = None
+    # The type of the column model_version, which a later run may fill with a longer text.
+    version_type: ClassVar[str] = "TEXT"
+    # What users should do before they run a SELECT or read a view, which can change no setting.
+    session_advice: ClassVar[tuple[str, ...]] = ()
+
+    plpgsql: ClassVar[bool] = False
+
+    # Literals, names and casts
 
     def sql(self, node: exp.Expr, pretty: bool = False) -> str:
         return node.sql(self.sqlglot, copy=False, pretty=pretty, comments=False)
@@ -53,7 +74,7 @@ class Dialect(Settings):
         return self.double.format(plain=plain, exponent=plain if "e" in plain else plain + "e0")
 
     def held(self, value: T) -> T | float:
-        """The nearest value that the engine has."""
+        """The nearest value that the engine can hold."""
         if isinstance(value, float) and math.isinf(value) and not self.has_infinity:
             return math.copysign(sys.float_info.max, value)
         return value
@@ -61,8 +82,7 @@ class Dialect(Settings):
     def label(self, label: Label) -> str:
         if not isinstance(label, str):
             return str(int(label)) if isinstance(label, int) else self.number(label)
-        pieces = re.split(r"(?<=\$)(?=\{)", label) if self.substitutes_variables else [label]
-        return self.concat(*(self._string(storable(piece)) for piece in pieces))
+        return self._string(storable(label))
 
     def member(self, label: Label) -> str:
         """A label, to compare with a column that `read_text` has read."""
@@ -87,6 +107,9 @@ class Dialect(Settings):
     def least(self, one: str, other: str) -> str:
         return f"{self.extremes[1]}({one}, {other})"
 
+    def all_but(self, columns: Iterable[str]) -> str:
+        return self.sql(exp.Star(except_=list(map(raw, columns))))
+
     def cast(self, sql: str, type_name: str) -> str:
         return (self.casts.get(type_name) or _cast_template(self.sqlglot, type_name)).format(sql)
 
@@ -110,9 +133,9 @@ class Dialect(Settings):
         """Equal for two names that mean the same column."""
         if not self.case_sensitive:
             return name.lower()
-        if self.bare_is_exact or self.quotes(name):
+        if self.unquoted_names == "exact" or self.quotes(name):
             return name
-        return name.upper() if self.bare_is_upper else name.translate(ASCII_LOWER)
+        return name.upper() if self.unquoted_names == "upper" else name.translate(ASCII_LOWER)
 
     def escaped(self, sql: str) -> str:
         """The user's own SQL, with its strings and names as safe from clients as ours."""
@@ -152,8 +175,8 @@ class Dialect(Settings):
         """The characters that may not reach the engine as they were written."""
         return re.compile(CLIENTS_OWN + r"|[^\x00-\x7f]" * self.ascii_only + f"|{self.fragile_too}")
 
-    def needs_column_mapping(self, names: Iterable[str]) -> bool:
-        return any(re.search(self.mapped_in_names, name) for name in names)
+    def check_table_name(self, text: str, option: str) -> None:
+        """Refuse a name that the engine would misread."""
 
     def objection(self, name: str) -> str | None:
         """Why no column can have this name, if so."""
@@ -175,12 +198,117 @@ class Dialect(Settings):
         tokenizer = sqlglot.Dialect.get_or_raise(self.sqlglot).tokenizer_class
         return self.reserved_words | {word.lower() for word in tokenizer.KEYWORDS}
 
+    def values(self, rows: Rows, alias: str, columns: Sequence[str], gap: str = " ") -> str:
+        """A relation that holds these rows of literals. `gap` goes before each row."""
+        return f"(VALUES{tuples(rows, gap)}) AS {alias}({', '.join(columns)})"
+
+    def constant_rows(self, rows: Rows, names: Sequence[str]) -> str:
+        """A query for these rows of literals, with a row to a line."""
+        # BigQuery repeats the names in every row, so they are short until the SELECT.
+        short = [f"c{i}" for i in range(1, len(names) + 1)]
+        relation = self.values(rows, CONSTANTS, short, NEW_ROW)
+        return f"SELECT {', '.join(map(aliased, short, names))} FROM {relation}"
+
+    # The scoring query
+
+    # Whether a model that is over the size limit may take the compact form.
+    compacts: ClassVar[bool] = True
+    # How many of the lowest levels of a large model's trees are looked up in lists.
+    lookup_levels: ClassVar[int] = 0
+    # How --keep '*' gets through the stages: by SELECT * EXCEPT, as one value, or not at all.
+    keeps_all_by: ClassVar[Literal["except", "row", "no way"]] = "except"
+    # Whether an alias hides a column of the same name within its own SELECT.
+    substitutes_aliases: ClassVar[bool] = False
+    # Whether a view scores each row in a lateral subquery, so that a filter passes the fences.
+    lateral_views: ClassVar[bool] = False
+    # What joins a row to its explanation: see sql/explain/stages.py. None refuses explanations.
+    row_key: ClassVar[Literal["bins", "number", "none"] | None] = None
+
+    def tree_writer(
+        self, model: Model, inputs: Mapping[int, str], names: "Names"
+    ) -> "TreeWriter | None":
+        """The engine's own way to write these trees. None means plain CASEs."""
+        return None
+
+    def sum_of_trees(self, start: str, terms: list[str], writer: "TreeWriter") -> str:
+        return total(start, terms)
+
+    def fenced(self, stages: list["Stage"]) -> list["Stage"]:
+        """The stages, with whatever keeps them apart where the clause `fence` cannot."""
+        return stages
+
+    def refusing_clashes(self, first: "Stage", source: str, ours: Sequence[str]) -> "Stage":
+        """The first stage, made to fail if the source has a column named like one of ours.
+
+        Most engines report such a name as ambiguous without being asked.
+        """
+        return first
+
+    def filter_barrier(self, key: str) -> str | None:
+        """An expression equal to the key, if one must stop filters from reaching the trees."""
+        return None
+
+    # dbt
+
+    has_dbt_adapter: ClassVar[bool] = True
+    # More config for every model, and for an incremental one.
+    dbt_config: ClassVar[Mapping[str, object]] = {}
+    dbt_incremental: ClassVar[Mapping[str, object]] = {}
+    # Whether the adapter can drop a column from an incremental model.
+    dbt_drops_columns: ClassVar[bool] = True
+    # A statement to run before each model and test, in its transaction.
+    dbt_setup: ClassVar[str] = ""
+
+    def dbt_table_config(self, columns: Iterable[str]) -> dict[str, object]:
+        """More config for a table with these columns."""
+        return {}
+
+    def row_hash(self, values: Sequence[str]) -> str | None:
+        """A text that tells apart every double, and NULL from any value. None if there is none.
+
+        The first value is a string literal.
+        """
+        return None
+
+    def whole_row(self, relation: str) -> str:
+        """One value for `row_hash`, with the names and values of all the relation's columns."""
+        return relation
+
+    def now(self, updated: bool) -> str:
+        """The time, for a table whose rows are `updated` in place or for one that is made anew."""
+        return "CURRENT_TIMESTAMP"
+
+    # Reading the SQL back, to run it in DuckDB
+
+    # DuckDB's SQL for each function that sqlglot does not know, by its name in upper case.
+    duckdb_functions: ClassVar[Mapping[str, str]] = {}
+
+    def parse(self, sql: str) -> exp.Expr:
+        return sqlglot.parse_one(sql, read=self.sqlglot)
+
+    def in_duckdb(self, node: exp.Expr) -> exp.Expr | None:
+        """Mend a node that sqlglot would mistranslate, or return one to take its place."""
+        return None
+
 
 @cache
 def load_dialect(name: str, quote: Quote = "auto") -> Dialect:
     if name not in NAMES:
         raise Xgb2SqlError(f"There is no dialect {name!r}. {suggest(name, NAMES)}")
-    return Dialect(name=name, quote=quote, **read_settings(name))
+    # The engines' classes build on this package, so they are found by name and not imported.
+    kind: type[Dialect] = import_module(f"xgb2sql.dialects.{name}").DIALECT
+    return kind(name=name, quote=quote, **read_facts(name))
+
+
+def tuples(rows: Rows, gap: str) -> str:
+    return ",".join(f"{gap}({', '.join(row)})" for row in rows)
+
+
+def union_of(rows: Rows, alias: str, columns: Sequence[str], gap: str) -> str:
+    """In place of VALUES, for the engines that take none after FROM."""
+    first, *others = rows
+    selects = (f"{gap}SELECT {', '.join(row)}" for row in (map(aliased, first, columns), *others))
+    return f"({' UNION ALL'.join(selects)}) AS {alias}"
 
 
 @cache

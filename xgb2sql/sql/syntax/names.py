@@ -85,10 +85,7 @@ class TableName:
             raise Xgb2SqlError(
                 f"{option} {text!r} is longer than {limit} bytes. Choose a shorter name."
             )
-        if dialect.substitutes_variables and "${" in text:
-            raise Xgb2SqlError(
-                f"{dialect.title} would replace the ${{ in {option}. Write the name out."
-            )
+        dialect.check_table_name(text, option)
 
     @property
     def last(self) -> str:

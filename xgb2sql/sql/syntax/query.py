@@ -1,6 +1,6 @@
 """A SELECT with its named steps, which checks, calibration and dbt extend with their own."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
@@ -34,6 +34,19 @@ class Query:
             opening = "AS MATERIALIZED (" if materialized else "AS ("
             lines += [f"{'),' if lines else 'WITH'} {name} {opening}", *indented(body)]
         return (*lines, ")", *self.final) if lines else self.final
+
+    @property
+    def operations(self) -> int:
+        """Roughly how many tests, arithmetic operators and columns an engine has to compile."""
+        return sum(map(str(self).count, ("WHEN ", " + ", " - ", " * ", " / ", ",\n")))
+
+    def enclosing(self, columns: Sequence[str], before: str, after: str) -> "Query":
+        """With text around these neighbouring columns of the SELECT that gives the results."""
+        lines = list(self.final)
+        first = max(i for i, line in enumerate(lines) if line.lstrip() == f"{columns[0]},")
+        lines[first - 1] += before
+        lines[first - 1 + len(columns)] += after
+        return Query(self.ctes, tuple(lines))
 
     def __str__(self) -> str:
         return "\n".join(self.lines)

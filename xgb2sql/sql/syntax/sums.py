@@ -8,18 +8,6 @@ def total(start: str, terms: list[str], indent: str = "    ") -> str:
     return f"\n{indent}+ ".join([start, *_grouped(terms, indent)])
 
 
-def spark_total(start: str, terms: list[str], compiled: bool) -> str:
-    """Spark generates no Java for ARRAY_SORT or for what it holds, which is interpreted.
-
-    Even around the start alone, it keeps Spark from trying the whole stage as one Java method,
-    which trees overflow. The rest then becomes many small methods.
-    """
-    apart = "ARRAY_SORT(ARRAY({}))[0]".format
-    if not terms:
-        return start
-    return total(apart(start), terms) if compiled else apart(total(start, terms))
-
-
 def inline_total(terms: list[str]) -> str:
     while len(terms) > TERMS_PER_GROUP:
         terms = [f"({' + '.join(group)})" for group in _chunks(terms, TERMS_PER_GROUP)]

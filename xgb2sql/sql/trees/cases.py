@@ -11,14 +11,16 @@ from sqlglot import exp
 from xgb2sql.ir import float32
 from xgb2sql.ir.model import Node, Split, Weight, count_splits
 from xgb2sql.sql.syntax.dialect import Dialect, raw
-from xgb2sql.sql.syntax.sums import spark_total, total
 from xgb2sql.sql.trees.conditions import Conditions
 
 
 class TreeWriter:
-    def __init__(self, conditions: Conditions) -> None:
+    # Whether each term is an expression of its own, which verify can run apart from the others.
+    has_separate_terms = True
+
+    def __init__(self, conditions: Conditions, with_if: bool = False) -> None:
         self.conditions = conditions
-        self._if = if_template(conditions.dialect) if conditions.dialect.max_in_java else ""
+        self._if = if_template(conditions.dialect) if with_if else ""
 
     @property
     def stages(self) -> dict[str, dict[str, str]]:
@@ -29,12 +31,11 @@ class TreeWriter:
         return self.write(root)
 
     def total(self, start: str, terms: list[str]) -> str:
-        if limit := self.conditions.dialect.max_in_java:
-            return spark_total(start, terms, compiled=self._size <= limit)
-        return total(start, terms)
+        return self.conditions.dialect.sum_of_trees(start, terms, self)
 
     @cached_property
-    def _size(self) -> int:
+    def size(self) -> int:
+        """The number of splits and terms."""
         model = self.conditions.model
         return len(model.weights) + sum(1 + count_splits(tree.root) for tree in model.trees)
 

@@ -29,6 +29,8 @@ def is_large(model: Model) -> bool:
 
 class LookupWriter(TreeWriter):
     conditions: FilledConditions
+    # A level is looked up where it has more than this share of SPLITS_PER_STEP splits.
+    step_cost = 1.0
 
     def __init__(self, conditions: FilledConditions, names: Names) -> None:
         super().__init__(conditions)
@@ -52,7 +54,7 @@ class LookupWriter(TreeWriter):
         self._measure(root, heights)
         # A step takes the place of all splits of one height, so it pays where there are many.
         widths = Counter(heights.values())
-        cost = SPLITS_PER_STEP * self.conditions.dialect.step_cost
+        cost = SPLITS_PER_STEP * self.step_cost
         levels = sum(widths[height] > cost for height in range(1, len(self._steps) + 1))
         if not levels:
             return self.write(root)
@@ -73,7 +75,7 @@ class LookupWriter(TreeWriter):
             number = self._child(name, nodes)
             nodes = [child for node in nodes for child in _children(node)]
         leaves = (repr(float32.shortest(node)) for node in nodes if not isinstance(node, Split))
-        return f"{self._constant(leaves, 'DOUBLE')}[{number}]"
+        return f"{self.constant(leaves, 'DOUBLE')}[{number}]"
 
     def _measure(self, node: Node, heights: dict[int, float]) -> float:
         """Steps to the furthest leaf, by identity. No step passes a split without a threshold."""
@@ -86,22 +88,22 @@ class LookupWriter(TreeWriter):
     def _child(self, number: str, nodes: list[Node]) -> str:
         tests = (self._test(node.rule) if isinstance(node, Split) else ANY_TEST for node in nodes)
         positions, boundaries = zip(*tests, strict=True)
-        value = f"{self._row}[{self._constant(positions, 'BIGINT')}[{number}]]"
-        boundary = f"{self._constant(boundaries, 'DOUBLE')}[{number}]"
+        value = f"{self._row}[{self.constant(positions, 'BIGINT')}[{number}]]"
+        boundary = f"{self.constant(boundaries, 'DOUBLE')}[{number}]"
         return f"2 * {number} - CAST({value} < {boundary} AS BIGINT)"
 
     def _position_and_boundary(self, rule: Below) -> tuple[str, str]:
-        column = self.conditions.filled(rule)
-        if self.conditions.model.features[rule.feature].exact:
-            boundary = rule.threshold
-        elif rounding := self.conditions.dialect.to_float32:
-            column, boundary = rounding.format(column), float32.short_boundary(rule.threshold)
-        else:
-            boundary = float32.boundary(rule.threshold)
+        column, boundary = self.conditions.filled(rule), rule.threshold
+        if not self.conditions.model.features[rule.feature].exact:
+            column, boundary = self.as_float32(column, rule.threshold)
         return str(self._positions.setdefault(column, len(self._positions) + 1)), repr(boundary)
 
-    def _constant(self, values: Iterable[str], type_name: str) -> str:
-        return self.conditions.dialect.constant_list.format(values=",".join(values), type=type_name)
+    def as_float32(self, column: str, threshold: float) -> tuple[str, float]:
+        """The two sides of a comparison that means `float32(column) < threshold`."""
+        return column, float32.boundary(threshold)
+
+    def constant(self, values: Iterable[str], type_name: str) -> str:
+        return f"[{','.join(values)}]"
 
 
 class _NumberWriter(TreeWriter):

@@ -60,6 +60,8 @@ WEIGHTS = """\
 class WalkWriter(TreeWriter):
     """A term is one line of a table: a tree, or the weight of a linear model."""
 
+    has_separate_terms = False
+
     def __init__(self, conditions: Conditions, names: Names) -> None:
         super().__init__(conditions)
         self._names, self._model = names, conditions.model

@@ -1,47 +1,133 @@
-"""What only PL/pgSQL can do: choose JIT, keep a plan between calls, and act atomically."""
+"""What we do for Postgres. Its limits and literals are in dialects/postgres.toml."""
 
+import re
+from collections.abc import Sequence
 from itertools import count
+from typing import NamedTuple
 
 from sqlglot import exp
 
 from xgb2sql.common.errors import Xgb2SqlError, flag
 from xgb2sql.ir.columns import Column
+from xgb2sql.ir.model import Node, Split
 from xgb2sql.sql.job import Job
 from xgb2sql.sql.parts import Part
-from xgb2sql.sql.publish import jit
-from xgb2sql.sql.publish.target import CHANGED, Target
+from xgb2sql.sql.publish.publisher import CHANGED, Publisher
 from xgb2sql.sql.query.columns import is_padded, value_type
 from xgb2sql.sql.query.source import VERSION, expression, table_name
+from xgb2sql.sql.syntax.dialect import Dialect
 from xgb2sql.sql.syntax.names import TableName
+from xgb2sql.sql.syntax.query import Query
 
 MAX_ARGUMENTS = 100
 TYPES = {"DOUBLE": "DOUBLE PRECISION", "BIGINT": "BIGINT", "TEXT": "TEXT"}
 # How the body of each function of ours starts, in every release.
 OUR_BODY = r"^\s*#variable_conflict use_column\s+BEGIN\s+RETURN QUERY SELECT CAST"
 
+# JIT compiles the trees to machine code, which pays only over enough rows. Postgres decides by a
+# plan's cost, and so would compile a model for a few thousand rows. Our statements weigh the rows
+# against the model when they run. Left to choose, they only ever take away from what the server's
+# settings allow. docs/benchmarks.md has the measurements behind the numbers.
+#
+# Compiling takes time for each operation in the query, and saves some for each comparison that a
+# row meets. One operation is paid for, with room to spare, by so many comparisons:
+PAYS_UNOPTIMIZED, PAYS_OPTIMIZED = 75_000, 250_000
+STARTUP = 50  # loading LLVM takes as long as so many operations
+MAX_OPERATIONS = 10_000  # for these, LLVM takes about 0.6 GB in each process
+MIN_COMPARISONS = 50  # in a row; with fewer, counting the rows would eat into the gain
 
-class PostgresTarget(Target):
+ALWAYS = {"jit": "on", **{f"jit{step}_above_cost": "0" for step in ("", "_inline", "_optimize")}}
+
+# A view could be costly to count, or bring a large query of its own to compile. The count is there
+# because an estimate from missing or stale statistics can be far too high.
+CHOOSING = """\
+-- Each process compiles the trees for itself, so JIT pays only if each gets enough rows.
+DECLARE
+  source REGCLASS := TO_REGCLASS({source});
+  width INT := (SELECT relnatts FROM pg_class WHERE oid = source AND relkind IN ('r', 'm', 'p'));
+  processes INT := 1 + LEAST(
+    CURRENT_SETTING('max_parallel_workers_per_gather')::INT,
+    CURRENT_SETTING('max_parallel_workers')::INT
+  );
+  plan JSONB;
+  operations BIGINT;
+  to_compile BIGINT;
+  to_optimize BIGINT;
+  counted BIGINT := 0;
+BEGIN
+  IF width IS NOT NULL AND CURRENT_SETTING('jit')::BOOLEAN THEN -- a table, and JIT is allowed
+    EXECUTE 'EXPLAIN (FORMAT JSON) SELECT FROM ' || source INTO plan;
+    operations := {operations} + (width + {inputs}) -- for each partition
+      * JSONB_ARRAY_LENGTH(JSONB_PATH_QUERY_ARRAY(plan, 'strict $.**."Relation Name"'));
+    to_compile := processes * operations * {to_compile};
+    to_optimize := processes * operations * {to_optimize};
+    IF operations <= {most} AND (plan -> 0 -> 'Plan' ->> 'Plan Rows')::FLOAT8 >= to_compile THEN
+      EXECUTE 'SELECT COUNT(*) FROM (SELECT FROM ' || source || ' LIMIT $1) AS enough'
+        INTO counted USING to_optimize; -- the estimate may be stale
+    END IF;
+  END IF;
+  IF counted = 0 OR counted < to_compile THEN
+    SET LOCAL jit = off;
+  ELSIF counted < to_optimize THEN
+    SET LOCAL jit_optimize_above_cost = -1;
+  END IF;
+END"""
+
+
+class JitChoice(NamedTuple):
+    code: str  # PL/pgSQL, whose effect lasts until the transaction ends
+    settings: tuple[str, ...]  # those that it may change
+    is_block: bool = False  # if not, it is plain SQL too
+
+
+JIT_OFF = JitChoice("SET LOCAL jit = off", ("jit",))
+
+
+class PostgresPublisher(Publisher):
     """Each statement is one atomic block, so none needs another before or after it."""
 
-    def store(self, part: Part, query: str) -> str:
+    def check_jit(self) -> None:
+        options = self.job.options
+        if options.jit != "auto" and options.statement != "table":
+            raise Xgb2SqlError(
+                f"{flag('jit')} is for tables, and this is a {options.statement}. Leave it out."
+            )
+
+    def check_function(self) -> None:
+        """Postgres is the one engine that has them."""
+
+    def source(self) -> str:
+        if self.job.options.statement != "function":
+            return super().source()
+        named = (f"${place} AS {name}" for place, name in enumerate(_arguments(self.job), start=1))
+        return f"(SELECT {', '.join(named)}) AS one_row"
+
+    def tuning(self, part: Part, query: Query, source: str) -> str:
+        choice = _jit_choice(self.job, part, query, source)
+        return _do(choice.code) if choice.is_block else choice.code
+
+    def store(self, part: Part, query: Query) -> str:
         source = table_name(self.job) if part.first else self.staging(part.number - 1)
         name = self.job.dialect.label(source.sql(escaped=False))
         steps = self._making(query) if part.last else self._anew(self.staging(part.number), query)
-        return _atomic(jit.choice(self.job, part, query, name), steps)
+        return _atomic(_jit_choice(self.job, part, query, name), steps)
 
-    def scratch(self, name: TableName, query: str) -> str:
-        return _atomic(jit.OFF, self._anew(name, query))
+    def scratch(self, name: TableName, query: Query) -> str:
+        return _atomic(JIT_OFF, self._anew(name, query))
 
     def before(self, scratch: list[TableName]) -> list[str]:
         return []
+
+    def making_way(self, scratch: list[TableName]) -> list[str]:
+        return self.after(scratch)
 
     def after(self, scratch: list[TableName]) -> list[str]:
         return list(map(self.drop, scratch))
 
     def drop(self, name: TableName) -> str:
-        return do(f"BEGIN {self._drop(name)}; END")
+        return _do(f"BEGIN {self._drop(name)}; END")
 
-    def function(self, query: str) -> str:
+    def function(self, query: Query) -> str:
         """A function from the input columns, by name or in their order, to one row of scores."""
         job, label = self.job, self.job.dialect.label
         arguments, name = _arguments(job), self.name.quoted()
@@ -69,12 +155,9 @@ class PostgresTarget(Target):
                 f"  EXECUTE 'DROP FUNCTION ' || signature;\n  {create}\nEND;"
             )
         else:
-            earlier = (
-                "RAISE EXCEPTION USING MESSAGE = earlier || ' already exists. Use "
-                f"{flag('replace', True)}.'"
-            )
+            earlier = "RAISE EXCEPTION USING MESSAGE = earlier || ' already exists. Use --replace.'"
         signature = self._text(name, after=f"({', '.join(arguments.values())})")
-        return do(
+        return _do(
             f"DECLARE\n  earlier REGPROCEDURE;\n  signature TEXT := {signature};\n"
             f"  definition TEXT := {_dollar_quoted(definition)};\n"
             f"BEGIN\n{create}\n"
@@ -87,7 +170,7 @@ class PostgresTarget(Target):
             f"LOOP\n  {earlier};\nEND LOOP;\nEND"
         )
 
-    def _making(self, query: str) -> list[str]:
+    def _making(self, query: Query) -> list[str]:
         options, draft = self.job.options, self.draft
         if options.refresh:
             return self._refreshing(query)
@@ -97,10 +180,10 @@ class PostgresTarget(Target):
         rename = self._on(draft, "ALTER TABLE ", f" RENAME TO {self.name.last_sql}")
         return [made, self._drop(self.name), rename]
 
-    def _anew(self, name: TableName, query: str) -> list[str]:
+    def _anew(self, name: TableName, query: Query) -> list[str]:
         return [self._drop(name), f"CREATE TABLE {name.sql()} AS\n{query}"]
 
-    def _refreshing(self, query: str) -> list[str]:
+    def _refreshing(self, query: Query) -> list[str]:
         """The table is locked only while the finished rows are copied."""
         draft, table = "pg_temp.xgb2sql_new", self._text(self.name)
 
@@ -141,7 +224,73 @@ class PostgresTarget(Target):
         return " || ".join(pieces)
 
 
-def _atomic(choice: jit.Choice, statements: list[str]) -> str:
+class Postgres(Dialect):
+    publisher = PostgresPublisher
+    plpgsql = True
+    session_advice = (
+        "Run SET jit = off first: Postgres's JIT pays only for a small model on millions of rows.",
+    )
+    keeps_all_by = "row"  # it has no SELECT * EXCEPT
+    lateral_views = True
+    row_key = "none"  # a lateral subquery needs memory for one row only
+    dbt_setup = JIT_OFF.code
+
+    def row_hash(self, values: Sequence[str]) -> str:
+        return f"MD5(CAST(ROW({', '.join(values)}) AS TEXT))"
+
+    def whole_row(self, relation: str) -> str:
+        return f"TO_JSON({relation})"
+
+    def parse(self, sql: str) -> exp.Expr:
+        return super().parse(_with_plain_names(sql))
+
+    def in_duckdb(self, node: exp.Expr) -> exp.Expr | None:
+        match node:
+            case exp.Dot(expression=exp.Star()):  # (row).* is row.* there
+                node.set("this", node.this.unnest())
+            case exp.Lateral():
+                _simplify(node)
+        return None
+
+
+def _jit_choice(job: Job, part: Part, query: Query, source: str) -> JitChoice:
+    """For the query that scores this part. `source` is SQL for the name of the table it reads."""
+    if job.options.jit == "always":
+        code = ";\n".join(f"SET LOCAL {name} = {value}" for name, value in ALWAYS.items())
+        return JitChoice(code, tuple(ALWAYS))
+    if job.options.jit == "never" or (part.last and job.explanation):
+        return JIT_OFF
+    model, operations = part.model, STARTUP + query.operations
+    if operations > MAX_OPERATIONS:
+        return JIT_OFF
+    comparisons = len(model.weights) + sum(_mean_depth(tree.root) for tree in model.trees)
+    if comparisons < MIN_COMPARISONS:
+        return JIT_OFF
+    code = CHOOSING.format(
+        source=source,
+        operations=operations,
+        inputs=len(job.scorer.used),
+        to_compile=round(PAYS_UNOPTIMIZED / comparisons),
+        to_optimize=round(PAYS_OPTIMIZED / comparisons),
+        most=MAX_OPERATIONS,
+    )
+    return JitChoice(code, ("jit", "jit_optimize_above_cost"), is_block=True)
+
+
+def _mean_depth(root: Node) -> float:
+    """Over the rows of training, or as if each split halved them."""
+    total, pending = 0.0, [(root, 1.0)]
+    while pending:
+        node, share = pending.pop()
+        if isinstance(node, Split):
+            _, left, right = node.covers or (0, 0, 0)
+            to_left = left / (left + right) if left > 0 and right > 0 else 0.5
+            total += share
+            pending += (node.left, share * to_left), (node.right, share * (1 - to_left))
+    return total
+
+
+def _atomic(choice: JitChoice, statements: list[str]) -> str:
     """One statement, after which the settings are as before, in any transaction."""
     names = choice.settings
     saved = "".join(f"  {name}_before TEXT := CURRENT_SETTING('{name}');\n" for name in names)
@@ -150,14 +299,8 @@ def _atomic(choice: jit.Choice, statements: list[str]) -> str:
     return "DO " + _block(f"DECLARE\n{saved}BEGIN\n{steps}END")
 
 
-def do(code: str) -> str:
+def _do(code: str) -> str:
     return "DO " + _dollar_quoted(code)
-
-
-def arguments_row(job: Job) -> str:
-    """A function's arguments as a table of one row."""
-    named = (f"${position} AS {name}" for position, name in enumerate(_arguments(job), start=1))
-    return f"(SELECT {', '.join(named)}) AS one_row"
 
 
 def _arguments(job: Job) -> dict[str, str]:
@@ -204,3 +347,29 @@ def _block(code: str) -> str:
 def _dollar_quoted(body: str) -> str:
     tag = next(tag for i in count() if (tag := f"$xgb2sql{i or ''}$") not in body)
     return f"{tag}\n{body}\n{tag}"
+
+
+def _simplify(lateral: exp.Lateral) -> None:
+    """In a lateral subquery, DuckDB is slow with Postgres's fences, and 1.4 fails on a WITH."""
+    for fence in list(lateral.find_all(exp.Offset)):
+        if fence.expression.name == "0":
+            fence.pop()
+    for steps in list(lateral.find_all(exp.With)):
+        for step in steps.expressions:
+            for table in list(steps.parent.find_all(exp.Table)) if steps.parent else ():
+                if table.name == step.alias:
+                    table.replace(step.this.subquery(table.alias_or_name))
+        steps.pop()
+
+
+def _with_plain_names(sql: str) -> str:
+    """For sqlglot 30.22, which cannot read U&"...". No string of ours has an & to mislead this."""
+
+    def decoded(escape: re.Match[str]) -> str:
+        return "\\" if escape[1] == "\\" else chr(int(escape[1], 16))
+
+    codes = re.compile(r"\\(\\|\+\w{6}|\w{4})")
+    return re.sub(r'U&("(?:[^"]|"")+")', lambda name: codes.sub(decoded, name[1]), sql)
+
+
+DIALECT = Postgres

@@ -1,0 +1,105 @@
+"""What we do for Trino. Its limits and literals are in dialects/trino.toml."""
+
+from collections.abc import Mapping, Sequence
+from typing import ClassVar
+
+from sqlglot import exp
+
+from xgb2sql.common.errors import flag, note
+from xgb2sql.ir.model import Model
+from xgb2sql.sql.publish.publisher import Publisher
+from xgb2sql.sql.query.source import result_columns
+from xgb2sql.sql.syntax.dialect import Dialect
+from xgb2sql.sql.syntax.names import Names
+from xgb2sql.sql.trees.cases import TreeWriter
+from xgb2sql.sql.trees.conditions import Conditions
+from xgb2sql.sql.trees.walks import WalkWriter
+
+# A type is compared without its length or precision, which depend on the kind of table.
+SAME_COLUMNS = """\
+SELECT IF(
+  REGEXP_REPLACE(TYPEOF((SELECT 0 AS xgb_first, * FROM {table} LIMIT 0)), '[(][0-9]+[)]')
+    = REGEXP_REPLACE(TYPEOF((SELECT 0 AS xgb_first, * FROM {draft} LIMIT 0)), '[(][0-9]+[)]'),
+  TRUE,
+  CAST(FAIL({changed}) AS BOOLEAN)
+) AS same_columns"""
+
+# There are no transactions, so one MERGE both deletes and inserts. It has no NOT MATCHED BY SOURCE.
+# https://trino.io/docs/current/sql/merge.html
+REFRESH = """\
+MERGE INTO {table} AS xgb_old USING (
+  SELECT * FROM (VALUES TRUE, FALSE) AS xgb_markers(xgb_marker) FULL JOIN {draft} ON FALSE
+) AS xgb_new
+-- Every old row matches one of the two markers, and no new row matches anything.
+ON xgb_new.xgb_marker = (xgb_old.{any_column} IS NULL)
+WHEN MATCHED THEN DELETE
+WHEN NOT MATCHED AND xgb_new.xgb_marker IS NULL THEN INSERT ({columns}) VALUES ({new_columns})"""
+
+RESTORE = """\
+-- This changes nothing, unless a step has failed and the client went on.
+CREATE TABLE IF NOT EXISTS {table} AS SELECT * FROM {old}"""
+
+
+class TrinoPublisher(Publisher):
+    # It copies the rows too, so that a later step that the connector refuses leaves no empty table.
+    create_like = "CREATE TABLE IF NOT EXISTS {table} AS SELECT * FROM {draft}"
+    # Only some connectors have CREATE OR REPLACE TABLE. One that cannot rename fails before any
+    # harm.
+    swap: ClassVar[Sequence[str]] = (
+        "DROP TABLE IF EXISTS {old}",
+        "ALTER TABLE {table} RENAME TO {old}",
+        "ALTER TABLE {draft} RENAME TO {table}",
+        RESTORE,
+        "DROP TABLE IF EXISTS {old}",
+    )
+    refresh = SAME_COLUMNS, REFRESH
+    refreshable = "a table that takes MERGE, such as one of Iceberg or Delta Lake"
+
+    def advise_on_table(self) -> None:
+        if self.job.options.refresh:
+            note(
+                f"{flag('refresh', True)} needs {self.refreshable}. For any other table, use "
+                f"{flag('replace', True)}."
+            )
+
+    @property
+    def words(self) -> dict[str, str]:
+        columns = result_columns(self.job)
+        return super().words | {
+            "any_column": columns[-1],
+            "columns": ", ".join(columns),
+            "new_columns": ", ".join(f"xgb_new.{column}" for column in columns),
+        }
+
+
+class Trino(Dialect):
+    publisher: ClassVar[type[Publisher]] = TrinoPublisher
+    compacts = False
+    keeps_all_by = "no way"  # it has neither SELECT * EXCEPT nor a value for a whole row
+    # dbt-trino appends by default, whatever the unique key.
+    dbt_incremental: ClassVar[Mapping[str, object]] = {"incremental_strategy": "merge"}
+
+    def tree_writer(
+        self, model: Model, inputs: Mapping[int, str], names: Names
+    ) -> TreeWriter | None:
+        """An expression is compiled into one Java method, which 20 trees of CASEs overflow."""
+        return WalkWriter(Conditions(model, inputs, self, names), names) if model.used else None
+
+    def row_hash(self, values: Sequence[str]) -> str:
+        # Only an aggregate hashes every type. The partitions spread the rows over the workers.
+        checksum = f"CHECKSUM(ROW({', '.join(values)}))"
+        return f"TO_HEX({checksum} OVER (PARTITION BY RANDOM(1000) ROWS CURRENT ROW))"
+
+    def now(self, updated: bool) -> str:
+        # Hive stores 3 digits and no zone. Iceberg, which can be updated, stores 6.
+        return f"CAST(CURRENT_TIMESTAMP AT TIME ZONE 'UTC' AS TIMESTAMP({6 if updated else 3}))"
+
+    def in_duckdb(self, node: exp.Expr) -> exp.Expr | None:
+        match node:
+            case exp.Reduce(args={"finish": exp.Lambda() as last}):  # DuckDB has no last step
+                if last.this.sql() == last.expressions[0].sql():
+                    last.pop()
+        return None
+
+
+DIALECT = Trino
