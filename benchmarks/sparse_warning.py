@@ -10,8 +10,8 @@ import numpy as np
 
 from xgb2sql.common.text import table
 from xgb2sql.frontends import read
-from xgb2sql.frontends.xgboost.sparse import Span, sparse_features
 from xgb2sql.options import ModelOptions
+from xgb2sql.passes.sparse import Span, sparse_features
 
 
 def spans(rows: np.ndarray) -> dict[int, Span]:

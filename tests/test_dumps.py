@@ -171,7 +171,7 @@ def test_a_dump_cut_off_inside_a_tree_is_refused_or_noted(cli):
 @pytest.mark.parametrize("kind", ["binary", "categorical"])
 def test_statistics_give_the_covers(tmp_path, style, kind):
     def covers(source, **options):
-        trees = read(source, ModelOptions(**options)).booster.model.trees
+        trees = read(source, ModelOptions(**options)).trained.model.trees
         return [split.covers for tree in trees for split in splits(tree.root)]
 
     case, path = zoo.case(kind), tmp_path / "dump"

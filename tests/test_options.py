@@ -126,7 +126,7 @@ def test_objects_that_are_no_model(model, message):
         ("binary", ["--objective", "reg:gamma"], "for dumps"),
         ("binary", ["--max-bytes", "0"], "1 or more"),
         ("multiclass", ["--class-labels", "a,A,b"], "needs 3 different"),
-        ("multiclass", ["--threshold", "0.2"], "is for binary:logistic"),
+        ("multiclass", ["--threshold", "0.2"], "is for a binary classifier"),
         ("regression", ["--class-labels", "a,b"], "has no classes"),
         ("linear", ["--iterations", "2"], "Give best or all."),
     ],

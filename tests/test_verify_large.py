@@ -10,14 +10,13 @@ import xgboost
 import xgb2sql
 from tests import zoo
 from xgb2sql.engines import emulator
+from xgb2sql.ir.features import goes_left, prepared
 from xgb2sql.ir.float32 import boundary
 from xgb2sql.ir.model import Below, Split
-from xgb2sql.ir.routing import goes_left
 from xgb2sql.sql.syntax.dialect import NAMES, load_dialect
 from xgb2sql.sql.trees import cases as trees
 from xgb2sql.sql.trees import lookups
 from xgb2sql.verification import feeds, packing, probes, slices
-from xgb2sql.verification.replay import prepared
 
 SLICED = [name for name in NAMES if name not in ("sqlite", "trino", "athena")]
 

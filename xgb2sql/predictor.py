@@ -8,10 +8,11 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from xgb2sql import saving
 from xgb2sql.build.scorer import Compiled
 from xgb2sql.common.errors import note
+from xgb2sql.common.files import Destination, write_files
 from xgb2sql.dbt.project import DbtChanges
+from xgb2sql.frontends import saved
 from xgb2sql.ir.fingerprint import fingerprint
 from xgb2sql.options import FilePath, SqlOptions
 from xgb2sql.options.dbt import DBT_OPTIONS
@@ -138,7 +139,12 @@ class Predictor:
 
         It holds none of your rows and no pickle, and replaces only another such file.
         """
-        saving.save(self._compiled, Path(path))
+        from xgb2sql.verification.oracles import recording_of
+
+        compiled, destination = self._compiled, Destination(path, saved.PREDICTOR)
+        recording = recording_of(compiled)
+        content = saved.dumps(compiled.origin, compiled.scorer, compiled.settled, recording)
+        write_files({destination: content})
 
     def _job(self, options: Mapping[str, Any]) -> Job:
         return Job(self._compiled.scorer, SqlOptions.among(options))

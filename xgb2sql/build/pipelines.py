@@ -1,14 +1,13 @@
-"""From a pipeline and its boosters to a Scorer, with what a reader of the SQL should know."""
+"""From a pipeline and its models to a Scorer, with what a reader of the SQL should know."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import fields, replace
 
 from xgb2sql.common.errors import Xgb2SqlError, flag, note
 from xgb2sql.common.text import counted, listed
-from xgb2sql.frontends.saved import Recording
 from xgb2sql.frontends.source import Origin, Pipeline
 from xgb2sql.ir.formulas import Input, Lookup
-from xgb2sql.ir.model import Feature, Link, Objective
+from xgb2sql.ir.model import Feature, Link
 from xgb2sql.ir.scorer import Scorer
 from xgb2sql.options import ModelOptions
 from xgb2sql.passes.edit import side_by_side, up_to_best
@@ -21,17 +20,19 @@ KNOWN_TO_A_PIPELINE = (
 
 def wrapped(origin: Origin, pipeline: Pipeline, options: ModelOptions) -> Scorer:
     _check_options(origin, pipeline, options)
-    booster = origin.booster
-    models = [up_to_best(each.model, each.best_iteration) for each in origin.boosters]
-    model, count = side_by_side(models), len(booster.class_labels)
+    trained = origin.trained
+    models = [up_to_best(each.model, each.best_iteration) for each in origin.models]
+    model, count = side_by_side(models), len(trained.class_labels)
     features = tuple(
         Feature(name, "category" if feature.kind == "category" else "number")
         for name, feature in zip(pipeline.feature_names, model.features, strict=True)
     )
-    model = replace(model, features=features, missing=None)  # the preparation applies that
-    description = f"{booster.describe(models[0])}, in a {pipeline.kind}"
+    model = replace(model, features=features)  # the preparation applies a value for missing
+    description = f"{trained.describe(models[0])}, in a {pipeline.kind}"
     if pipeline.finish and count:  # a calibrator takes the margins, and does its own linking
-        model = replace(model, objective=Objective(model.objective.name, Link.IDENTITY, True))
+        model = replace(
+            model, objective=replace(model.objective, link=Link.IDENTITY, log_odds=False)
+        )
         description += f", averaged over {counted(len(models), 'model')}" * (len(models) > 1)
     named = pipeline.classes and len(pipeline.classes) == count
     return Scorer(
@@ -39,7 +40,7 @@ def wrapped(origin: Origin, pipeline: Pipeline, options: ModelOptions) -> Scorer
         pipeline.columns,
         pipeline.preparation,
         finish=pipeline.finish,
-        classes=(pipeline.classes or ()) if named else booster.class_labels,
+        classes=(pipeline.classes or ()) if named else trained.class_labels,
         cut=pipeline.cut,
         description=description,
         remarks=(*_on_rejections(pipeline), *_on_types(pipeline), *_on_assumptions(pipeline)),
@@ -65,7 +66,7 @@ def _check_options(origin: Origin, pipeline: Pipeline, options: ModelOptions) ->
             f"{flag(given[0])} is for a bare model, and a {pipeline.kind} settles that itself. "
             "Leave it out."
         )
-    if isinstance(origin.witness, Recording):
+    if origin.recording:
         stored = origin.options
         if options.feature_names != stored.feature_names or (options.offset and not stored.offset):
             raise Xgb2SqlError(

@@ -4,27 +4,21 @@ import re
 from collections.abc import Iterator, Mapping
 
 from xgb2sql.common.errors import flag, note
-from xgb2sql.common.text import counted, listed
+from xgb2sql.common.text import listed
 from xgb2sql.frontends.source import Origin
-from xgb2sql.frontends.xgboost.sparse import Span, sparse_features
 from xgb2sql.ir.columns import SPELLED_MISSING, Column
 from xgb2sql.ir.scorer import Scorer
 from xgb2sql.options import ModelOptions
+from xgb2sql.passes.sparse import Span, sparse_features
 
 
 def warn(scorer: Scorer, origin: Origin, options: ModelOptions) -> None:
-    booster = origin.booster
-    may_choose = options.iterations in (None, "best") and not origin.pipeline
-    if may_choose and scorer.model.rounds < booster.model.rounds:
+    trained = origin.trained
+    for message in () if origin.pipeline else trained.warnings(scorer, options):
+        note(message)
+    if not scorer.shifts and scorer.model.objective.log_odds and trained.class_weight != 1:
         note(
-            f"Stopping at the best iteration, after {scorer.model.rounds:,} of "
-            f"{counted(booster.model.rounds, 'round')}, as the scikit-learn wrapper does. To match "
-            f"Booster.predict, pass {flag('iterations', 'all')}. Do so too if training went on "
-            "after it had stopped early, since the file then keeps the old best iteration."
-        )
-    if not scorer.shifts and scorer.model.objective.log_odds and booster.class_weight != 1:
-        note(
-            f"scale_pos_weight={booster.class_weight:g} distorts this model's probabilities; "
+            f"scale_pos_weight={trained.class_weight:g} distorts this model's probabilities; "
             f"{flag('undo_class_weight', True)} corrects them."
         )
     for message in input_risks(scorer, origin):
@@ -40,7 +34,7 @@ def input_risks(scorer: Scorer, origin: Origin) -> Iterator[str]:
 
 
 def sparse_risk(scorer: Scorer, spans: Mapping[int, Span] | None = None) -> str | None:
-    if "missing" in scorer.settings or not (found := sparse_features(scorer.model, spans)):
+    if scorer.states_missing or not (found := sparse_features(scorer.model, spans)):
         return None
     names = listed((scorer.model.features[index].name for index in found), most=3)
     sign = "as missing, and these rows hold 0 and no gap" if spans else "as missing, and never as 0"
@@ -52,7 +46,7 @@ def sparse_risk(scorer: Scorer, spans: Mapping[int, Span] | None = None) -> str 
 
 
 def only_rows_can_show_sparse(scorer: Scorer) -> bool:
-    return not (scorer.preparation or "missing" in scorer.settings or sparse_risk(scorer))
+    return not (scorer.preparation or scorer.states_missing or sparse_risk(scorer))
 
 
 def spelled(column: Column) -> str | None:

@@ -1,4 +1,4 @@
-"""From what a reader found, and the options, to a Scorer."""
+"""From what a front end read, and the options, to a Scorer."""
 
 import math
 from collections.abc import Container, Mapping, Sequence
@@ -11,16 +11,13 @@ from xgb2sql.build import pipelines
 from xgb2sql.build.risks import warn
 from xgb2sql.common.errors import Xgb2SqlError, flag, note
 from xgb2sql.common.text import suggest
-from xgb2sql.frontends.source import Origin
-from xgb2sql.frontends.xgboost.booster import Booster, own_missing
-from xgb2sql.frontends.xgboost.labels import require_labels, with_labels
+from xgb2sql.frontends.source import Origin, TrainedModel
 from xgb2sql.ir.columns import Column
 from xgb2sql.ir.formulas import Formulas, Input, call
-from xgb2sql.ir.model import Label, Link, Model
+from xgb2sql.ir.model import Label, Link
 from xgb2sql.ir.scorer import Cut, Scorer
 from xgb2sql.options import ModelOptions, as_names, as_tuple
 from xgb2sql.passes.dummies import from_dummies
-from xgb2sql.passes.edit import first_rounds, up_to_best, with_missing
 from xgb2sql.passes.rebalance import margin_shifts
 
 OFFSET = "xgb_offset"
@@ -50,7 +47,7 @@ class Compiled:
         if self.origin.pipeline:
             pipelines.warn(self.draft, self.origin.pipeline)
         elif not self.settled.category_codes:
-            require_labels(self.draft.model, self.origin.booster)
+            self.origin.trained.require_labels(self.draft.model)
         warn(self.draft, self.origin, self.settled)
         return self.draft
 
@@ -58,31 +55,37 @@ class Compiled:
 def _scorer(origin: Origin, options: ModelOptions) -> Scorer:
     pipeline = origin.pipeline
     scorer = (
-        pipelines.wrapped(origin, pipeline, options) if pipeline else _bare(origin.booster, options)
+        pipelines.wrapped(origin, pipeline, options) if pipeline else _bare(origin.trained, options)
     )
     scorer = replace(scorer, expressions=_expressions(scorer.columns, options))
     if options.offset is not None:
         scorer = _with_offset(scorer, options.offset)
     if options.transform:
         scorer = replace(scorer, finish=_inverse(scorer, options.transform))
-    scorer = replace(scorer, shifts=_shifts(scorer, origin.booster, options))
+    scorer = replace(scorer, shifts=_shifts(scorer, origin.trained, options))
     scorer = replace(scorer, classes=_classes(scorer, options), cut=_cut(scorer, options))
-    return replace(scorer, settings=_settings(scorer, origin.booster, options))
+    return replace(
+        scorer,
+        states_threshold=options.threshold is not None,
+        states_missing=options.missing is not None or scorer.model.missing is not None,
+        transform=options.transform,
+        settings=_settings(scorer, origin.trained, options),
+    )
 
 
-def _bare(booster: Booster, options: ModelOptions) -> Scorer:
-    model = _chosen_rounds(with_labels(booster, options), booster, options)
-    missing = model.missing if options.missing is None else own_missing(options.missing)
-    model = with_missing(model, missing)
+def _bare(trained: TrainedModel, options: ModelOptions) -> Scorer:
+    model = trained.configured(options)
     columns, preparation = tuple(Column(f.name, f.kind, f.labels) for f in model.features), None
     if dummies := as_names(options.dummies):
         columns, preparation = from_dummies(model, dummies, _own_columns(columns, dummies, options))
+    own_names = {column.name for column in columns}
     return Scorer(
         model,
         columns,
         preparation,
-        classes=booster.class_labels,
-        description=booster.describe(model),
+        classes=trained.class_labels,
+        description=trained.describe(model),
+        dummies=tuple(f.name for f in model.used.values() if f.name not in own_names),
     )
 
 
@@ -91,22 +94,6 @@ def _own_columns(
 ) -> Container[int]:
     """The features that --column names. It may name the dummies' raw columns too."""
     return _expressions([*features, *map(Column, dummies)], options)
-
-
-def _chosen_rounds(model: Model, booster: Booster, options: ModelOptions) -> Model:
-    choice = options.iterations
-    if choice is None:
-        choice = "best" if booster.stops_at_best else "all"
-    if choice == "all":
-        return model
-    if choice == "best":
-        return up_to_best(model, booster.best_iteration)
-    if isinstance(choice, str) or not 1 <= choice <= model.rounds:
-        numbers = f", or a number from 1 to {model.rounds}" if model.trees else ""
-        raise Xgb2SqlError(
-            f"{flag('iterations')} cannot be {choice!r} here. Give best or all{numbers}."
-        )
-    return first_rounds(model, choice)
 
 
 def _expressions(columns: Sequence[Column], options: ModelOptions) -> dict[int, str]:
@@ -165,16 +152,18 @@ def _inverse(scorer: Scorer, transform: str) -> Formulas:
     return Formulas(tuple(p if transform == "exp" else call("subtract", p, 1.0) for p in powers))
 
 
-def _shifts(scorer: Scorer, booster: Booster, options: ModelOptions) -> tuple[float, ...] | None:
+def _shifts(
+    scorer: Scorer, trained: TrainedModel, options: ModelOptions
+) -> tuple[float, ...] | None:
     train, true = (
         None if r is None else as_tuple(r) for r in (options.train_rate, options.true_rate)
     )
-    weight = booster.class_weight if options.undo_class_weight else None
+    weight = trained.class_weight if options.undo_class_weight else None
     if (train, true, options.negative_fraction, weight) == (None,) * 4:
         return None
     if scorer.finish:
         raise Xgb2SqlError(
-            "Rebalancing corrects xgboost's own probabilities, and a calibrator or a transform has "
+            "Rebalancing corrects a model's own probabilities, and a calibrator or a transform has "
             "changed these. Leave it out, and calibrate on rows with the true class rates."
         )
     return margin_shifts(scorer.model, train, true, options.negative_fraction, weight)
@@ -211,9 +200,9 @@ def _cut(scorer: Scorer, options: ModelOptions) -> Cut:
                 "every row keeps its class."
             )
         return cut
-    if name != "binary:logistic":
+    if not scorer.model.objective.binary:
         raise Xgb2SqlError(
-            f"{flag('threshold')} is for binary:logistic, and this is {name}. Leave it out."
+            f"{flag('threshold')} is for a binary classifier, and this is {name}. Leave it out."
         )
     if not 0 <= options.threshold <= 1:
         raise Xgb2SqlError(
@@ -222,7 +211,7 @@ def _cut(scorer: Scorer, options: ModelOptions) -> Cut:
     return Cut(options.threshold)
 
 
-def _settings(scorer: Scorer, booster: Booster, options: ModelOptions) -> dict[str, Any]:
+def _settings(scorer: Scorer, trained: TrainedModel, options: ModelOptions) -> dict[str, Any]:
     """The options that change a score, in the order in which a header lists them."""
     numbered = scorer.classes == tuple(range(len(scorer.classes)))
     settings = {
@@ -232,7 +221,7 @@ def _settings(scorer: Scorer, booster: Booster, options: ModelOptions) -> dict[s
         "threshold": options.threshold,
         "missing": "nan" if math.isnan(options.missing or 0) else scorer.model.missing,
         "base_score": options.base_score,
-        "undo_class_weight": booster.class_weight if options.undo_class_weight else None,
+        "undo_class_weight": trained.class_weight if options.undo_class_weight else None,
         "iterations": None if options.iterations is None else str(options.iterations),
         "class_labels": None if numbered else ",".join(map(str, scorer.classes)),
         "dummies": ",".join(as_names(options.dummies)) or None,

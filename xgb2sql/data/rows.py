@@ -12,9 +12,8 @@ from xgb2sql.data.needs import LackingColumns, Need
 from xgb2sql.data.tables import name_of as name_of
 from xgb2sql.engines.duck import TABLE, Connection, connect
 from xgb2sql.engines.read_back import for_duckdb
-from xgb2sql.frontends.xgboost.labels import unlabelled
-from xgb2sql.frontends.xgboost.sparse import Span
 from xgb2sql.options import Data
+from xgb2sql.passes.sparse import Span
 from xgb2sql.sql.job import Job
 from xgb2sql.sql.query.columns import typed
 from xgb2sql.sql.query.source import column_values, expression
@@ -33,7 +32,7 @@ def load(
     """
     classes = frozenset(map(str, job.scorer.classes))
     needs = [Need(name, "number") for name in numbers] + [Need(x, "text", classes) for x in labels]
-    needs += [Need(name, "mentioned") for name in _dummies(job)]
+    needs += [Need(name, "mentioned") for name in job.scorer.dummies]
     order = [column.name for column in job.scorer.columns]
     try:
         count = tables.create(connection, data, [*_needs(job), *needs], order)
@@ -54,20 +53,13 @@ def load(
 
 def look_over(data: Data, job: Job) -> None:
     """For a command that does not score the rows: warn if they show sparse training."""
-    if only_rows_can_show_sparse(job.scorer) and not unlabelled(job.scorer.model):
+    if only_rows_can_show_sparse(job.scorer) and not job.scorer.model.unlabelled:
         with connect(name_of(data)) as connection:
             load(connection, data, job)
 
 
-def _dummies(job: Job) -> list[str]:
-    if "dummies" not in job.scorer.settings:
-        return []
-    columns = {column.name for column in job.scorer.columns}
-    return [f.name for f in job.scorer.model.used.values() if f.name not in columns]
-
-
 def _refuse_own_dummies(connection: Connection, job: Job) -> None:
-    if both := sorted(set(_dummies(job)) & set(connection.table(TABLE).columns)):
+    if both := sorted(set(job.scorer.dummies) & set(connection.table(TABLE).columns)):
         raise Xgb2SqlError(
             f"With {flag('dummies')}, the SQL makes {listed(both)} itself, and yet the rows have "
             f"that. For a column of its own, pass {flag('columns', {both[0]: both[0]})}. Otherwise "
@@ -97,7 +89,7 @@ def _note_unseen_labels(connection: Connection, job: Job) -> None:
                 "GROUP BY x ORDER BY COUNT(*) DESC, x LIMIT 4"
             )
             found = [x for (x,) in connection.execute(query, [column.labels]).fetchall()]
-            if unseen := column.strangers(found)[:3]:
+            if unseen := column.unseen(found)[:3]:
                 note(
                     f"{column.name!r} holds labels that training never saw, such as "
                     f"{listed(unseen)}. The model knows {listed(column.labels or ())}."

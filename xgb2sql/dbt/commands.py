@@ -19,7 +19,6 @@ from xgb2sql.options import ModelOptions, SqlOptions, as_names
 from xgb2sql.options.dbt import RunOptions, TargetOptions, TeamKeys
 from xgb2sql.options.declaration import declared
 from xgb2sql.options.verification import Rows
-from xgb2sql.saving import dumps
 
 
 def write(compiled: Compiled, rows: Rows, options: Mapping[str, Any]) -> DbtChanges:
@@ -132,5 +131,8 @@ def _file_suffices(compiled: Compiled, rows: Rows) -> bool:
 
 def _saved(compiled: Compiled, path: Path) -> tuple[bytes, Compiled]:
     """A predictor file, and the model as the next run will read it from there."""
-    content, options = dumps(compiled), ModelOptions()
+    from xgb2sql.verification.oracles import recording_of
+
+    recording, options = recording_of(compiled), ModelOptions()
+    content = saved.dumps(compiled.origin, compiled.scorer, compiled.settled, recording)
     return content, Compiled(saved.read(content, str(path), options), options, path)

@@ -1,52 +1,31 @@
-"""Read the file that Predictor.save writes. docs/pipelines.md describes its format."""
+"""Read and write saved predictors. docs/pipelines.md describes its format."""
 
 import base64
 import hashlib
 import json
 import math
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
+from collections.abc import Mapping
+from dataclasses import fields, replace
+from functools import partial
 from typing import Any
 
 from xgb2sql.common.errors import Xgb2SqlError
+from xgb2sql.common.files import Kind
+from xgb2sql.common.json_files import MALFORMED, as_text, parse_json
 from xgb2sql.frontends import xgboost
-from xgb2sql.frontends.source import Origin, Pipeline, Predictions
-from xgb2sql.frontends.xgboost.booster import MALFORMED, Booster
-from xgb2sql.frontends.xgboost.formats import as_text, parse_json
-from xgb2sql.ir.columns import Column, Value
-from xgb2sql.ir.formulas import Formulas, Preparation, from_spelling
-from xgb2sql.ir.scorer import Cut
-from xgb2sql.options import ModelOptions
+from xgb2sql.frontends.recorded import RecordedOracle
+from xgb2sql.frontends.source import Origin, Pipeline, Recording, TrainedModel
+from xgb2sql.ir.columns import Column
+from xgb2sql.ir.fingerprint import fingerprint
+from xgb2sql.ir.formulas import Formulas, Preparation, from_spelling, spelled
+from xgb2sql.ir.scorer import Cut, Scorer
+from xgb2sql.options import ModelOptions, as_names
 
 MARK = "xgb2sql_predictor"  # the first key, whose value is the format's version
 VERSION = 1
+ANSWERS = ("values", "margins", "classes")  # the keys for the fields of Predictions
+PREDICTOR = Kind("a saved predictor", start=rf'\{{\s*"{MARK}"')
 NOT_FINITE = "not_finite"  # JSON has no infinity or NaN, so they are {"not_finite": "inf"}
-
-
-@dataclass(frozen=True)
-class Recording:
-    """Generated rows, and what the pipeline answered when it was saved."""
-
-    kind: str
-    columns: Mapping[int, Sequence[Value]]
-    answers: Sequence[Sequence[Sequence[float]] | None]  # as in Predictions
-
-    @property
-    def name(self) -> str:
-        return f"the answers of the {self.kind} when it was saved"
-
-    @cached_property
-    def _positions(self) -> dict[str, int]:
-        return {repr(row): i for i, row in enumerate(zip(*self.columns.values(), strict=True))}
-
-    def predict(self, columns: Mapping[int, Sequence[Value]], rows: int) -> Predictions:
-        import numpy as np
-
-        keys = map(repr, zip(*(columns[index] for index in self.columns), strict=True))
-        chosen = [self._positions[key] for key in keys] or [0] * rows  # if it reads no column
-        values, margins, classes = (x and np.array(x, float)[chosen] for x in self.answers)
-        return Predictions(np.asarray(values), margins, classes)  # type: ignore[arg-type]
 
 
 def is_predictor(content: bytes) -> bool:
@@ -90,29 +69,28 @@ def _restored(value: Any) -> Any:
 def _origin(document: dict[str, Any], origin: str, given: ModelOptions) -> Origin:
     stored, pipeline = ModelOptions(**document["options"]), document["pipeline"]
     options = ModelOptions() if pipeline else given.over(stored)
-    boosters = tuple(_booster(model, origin, options) for model in document["models"])
+    models = tuple(_read_model(model, origin, options) for model in document["models"])
     if not pipeline:
-        return Origin(boosters, options=stored)
+        return Origin(models, options=stored)
     probes = document["probes"]
     columns = {int(index): values for index, values in probes["columns"].items()}
-    answers = probes["values"], probes["margins"], probes["classes"]
-    return Origin(
-        boosters, _pipeline(pipeline), Recording(pipeline["kind"], columns, answers), stored
-    )
+    recording = Recording(columns, [probes[key] for key in ANSWERS])
+    oracle = partial(RecordedOracle, pipeline["kind"], recording, models[0])
+    return Origin(models, _read_pipeline(pipeline), oracle, recording, stored)
 
 
-def _booster(model: dict[str, Any], origin: str, options: ModelOptions) -> Booster:
+def _read_model(model: dict[str, Any], origin: str, options: ModelOptions) -> TrainedModel:
     content = model["text"].encode() if "text" in model else base64.b64decode(model["base64"])
-    booster = xgboost.read(content, f"The model in {origin}", options)
+    trained = xgboost.read(content, f"The model in {origin}", options)
     return replace(
-        booster,
-        model=replace(booster.model, missing=model["missing"]),
+        trained,
+        model=trained.model.with_missing(model["missing"]),
         stops_at_best=model["stops_at_best"],
         classes=model["classes"],
     )
 
 
-def _pipeline(stored: dict[str, Any]) -> Pipeline:
+def _read_pipeline(stored: dict[str, Any]) -> Pipeline:
     def formulas(key: str) -> Any:
         return tuple(map(from_spelling, stored[key]))
 
@@ -136,3 +114,94 @@ def _pipeline(stored: dict[str, Any]) -> Pipeline:
         kind=stored["kind"],
         samplers=stored["samplers"],
     )
+
+
+def dumps(
+    origin: Origin, scorer: Scorer, options: ModelOptions, recording: Recording | None
+) -> bytes:
+    pipeline = origin.pipeline
+    document = _plain(
+        {
+            MARK: VERSION,
+            "fingerprint": fingerprint(scorer),
+            "description": scorer.description,
+            "options": _options(options, scorer),
+            "pipeline": pipeline and _pipeline(pipeline),
+            "models": list(map(_model, origin.models)),
+            "probes": recording
+            and {
+                "columns": recording.columns,
+                **dict(zip(ANSWERS, recording.answers, strict=True)),
+            },
+        }
+    )
+    document["checksum"] = checksum(document)
+    lines = (
+        f'"{key}": {json.dumps(value, separators=(",", ":"))}' for key, value in document.items()
+    )
+    return ("{" + ",\n ".join(lines) + "}\n").encode()
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {str(key): _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(_plain, value))
+    if isinstance(value, float) and not math.isfinite(value):
+        return {NOT_FINITE: str(value)}
+    return value
+
+
+def _options(given: ModelOptions, scorer: Scorer) -> dict[str, Any]:
+    options = {field.name: getattr(given, field.name) for field in fields(given)}
+    # What may have come from another file, or as any kind of list.
+    options["categories"] = {f.name: f.labels for f in scorer.model.features if f.labels} or None
+    options["dummies"] = as_names(given.dummies) or None
+    options["class_labels"] = given.class_labels and list(map(str, given.class_labels))
+    expressions = (pair for pair in scorer.expressions.items() if pair[0] != scorer.offset)
+    options["columns"] = {scorer.columns[index].name: sql for index, sql in expressions} or None
+    return {
+        name: value for name, value in options.items() if value is not None and value is not False
+    }
+
+
+def _model(trained: TrainedModel) -> dict[str, Any]:
+    """The library's own file, to the byte, and what only a live object knew."""
+    try:
+        content = {"text": trained.content.decode()}
+    except UnicodeDecodeError:
+        content = {"base64": base64.b64encode(trained.content).decode()}
+    known = {"missing": trained.model.missing, "classes": trained.classes}
+    return known | {"stops_at_best": trained.stops_at_best} | content
+
+
+def _pipeline(pipeline: Pipeline) -> dict[str, Any]:
+    preparation, finish = pipeline.preparation, pipeline.finish or Formulas(())
+    formulas = {
+        "features": preparation.results,
+        "shared": preparation.shared,
+        "required": preparation.required,
+        "finish": finish.results,
+        "finish_shared": finish.shared,
+    }
+    return {
+        "kind": pipeline.kind,
+        "columns": [
+            {
+                "name": column.name,
+                "kind": column.kind,
+                "labels": column.labels,
+                "type": pipeline.types[index],
+                "samples": preparation.samples.get(index),
+                "never_null": index in preparation.never_null,
+            }
+            for index, column in enumerate(pipeline.columns)
+        ],
+        "feature_names": pipeline.feature_names,
+        **{key: list(map(spelled, own)) for key, own in formulas.items()},
+        "classes": pipeline.classes,
+        "threshold": pipeline.cut.threshold,
+        "threshold_is_inclusive": pipeline.cut.inclusive,
+        "positive_class": pipeline.cut.positive,
+        "samplers": pipeline.samplers,
+    }

@@ -27,8 +27,11 @@ class Column:
     def is_boolean(self) -> bool:
         return isinstance(self.labels[0], bool) if self.labels else self.kind == "boolean"
 
-    def strangers(self, unlisted: Sequence[Any]) -> list[Any]:
-        """Of values not among the labels, the commonest first: those that training never saw."""
+    def unseen(self, unlisted: Sequence[Any]) -> list[Any]:
+        """Which of these values, none of which is a label, training never saw.
+
+        They come with the commonest first. One of them may be the label that drop_first dropped.
+        """
         if self.may_lack_first and self.labels:
             first = min(self.labels, key=_order)
             dropped = next((x for x in unlisted if _order(x) < _order(first)), None)

@@ -61,6 +61,8 @@ def _around_the_trees(scorer: Scorer) -> list[object]:
         columns = [(index, c.name, c.kind, c.labels) for index, c in scorer.used.items()]
         formulas = *map(scorer.formula, scorer.model.used), *preparation.required
         facts.append(("preparation", columns, *map(spelled, (*formulas, *preparation.shared))))
+    if doubles := [i for i, f in scorer.model.used.items() if f.precision == "double"]:
+        facts.append(("doubles", doubles))
     if scorer.offset is not None:
         facts.append(("offset", scorer.offset))
     if finish := scorer.finish:

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import enum
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal, NamedTuple, TypeAlias
+
+from xgb2sql.ir import float32
 
 Label: TypeAlias = str | int | float  # or a bool, which is an int
 
@@ -16,11 +18,27 @@ class Feature:
     name: str
     kind: Literal["number", "boolean", "category"] = "number"
     labels: tuple[Label, ...] | None = None  # by code; None if the column holds the codes
-    exact: bool = False  # its thresholds are doubles, which values meet without being rounded
+    precision: Literal["float32", "double"] = "float32"  # of a value when it meets a threshold
+    missing: float | None = None  # a value that means missing, as NULL and NaN always do
+
+    def comparison(self, threshold: float) -> tuple[float, bool]:
+        """The double at which a split flips, and whether that double itself goes left."""
+        return float32.midpoint(threshold) if self.precision == "float32" else (threshold, False)
+
+    def boundary(self, threshold: float) -> float:
+        """The smallest double that a split sends right."""
+        return float32.boundary(threshold) if self.precision == "float32" else threshold
+
+    @property
+    def missing_range(self) -> tuple[float, float] | None:
+        """The smallest and the largest double that count as the value for missing."""
+        if self.missing is None:
+            return None
+        return self.boundary(self.missing), -self.boundary(-self.missing)
 
 
 class Below(NamedTuple):
-    """A value goes left when, rounded to float32, it is below the threshold."""
+    """A value goes left when, in its feature's precision, it is below the threshold."""
 
     feature: int
     threshold: float
@@ -81,10 +99,11 @@ class Link(enum.Enum):
 
 @dataclass(frozen=True)
 class Objective:
-    name: str
+    name: str  # the library's own, which is shown and never tested
     link: Link
     classifies: bool = False  # it has a predicted class
     log_odds: bool = False  # its margins can be rebalanced
+    binary: bool = False  # its class comes from a threshold on a probability
 
 
 @dataclass(frozen=True)
@@ -96,7 +115,16 @@ class Model:
     intercepts: tuple[float, ...]
     trees: tuple[Tree, ...] = ()
     weights: tuple[Weight, ...] = ()
-    missing: float | None = None  # a float32 that means missing, as NULL and NaN always do
+
+    @property
+    def missing(self) -> float | None:
+        """The value for missing, in a model that has the same one for all features."""
+        return self.features[0].missing if self.features else None
+
+    def with_missing(self, missing: float | None) -> Model:
+        if missing == self.missing:
+            return self
+        return replace(self, features=tuple(replace(f, missing=missing) for f in self.features))
 
     @property
     def outputs(self) -> int:
@@ -116,6 +144,11 @@ class Model:
         """The features that can change a prediction, by index."""
         indices = self.rules.keys() | {weight.feature for weight in self.weights}
         return {index: self.features[index] for index in sorted(indices)}
+
+    @property
+    def unlabelled(self) -> dict[int, str]:
+        """The names of the used categorical features whose labels are not known."""
+        return {i: f.name for i, f in self.used.items() if f.kind == "category" and not f.labels}
 
 
 def splits(root: Node) -> Iterator[Split]:

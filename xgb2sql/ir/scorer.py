@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from xgb2sql.ir.columns import Column
 from xgb2sql.ir.formulas import Formula, Formulas, Input, Preparation
-from xgb2sql.ir.model import Label, Link, Model
+from xgb2sql.ir.model import Feature, Label, Link, Model
 
 
 class Cut(NamedTuple):
@@ -22,7 +22,7 @@ class Cut(NamedTuple):
 class Scorer:
     """Columns, preparation, trees, link, finish and cut, in that order."""
 
-    model: Model  # as xgboost predicts it, for the chosen rounds
+    model: Model  # as its library predicts it, for the chosen rounds
     columns: tuple[Column, ...]
     preparation: Preparation | None = None  # without one, each feature is the column at its index
     expressions: Mapping[int, str] = field(default_factory=dict)  # the user's SQL, by column
@@ -31,6 +31,12 @@ class Scorer:
     finish: Formulas | None = None  # a calibrator, or the inverse of a target's transform
     classes: tuple[Label, ...] = ()  # empty unless it classifies
     cut: Cut = field(default_factory=Cut)
+    # What the user's options said, for the checks and the advice that depend on it.
+    states_threshold: bool = False
+    states_missing: bool = False
+    transform: str | None = None  # the numpy function that the user applies to the predictions
+    dummies: tuple[str, ...] = ()  # the features that the SQL makes in place of get_dummies
+
     # For the reader of the SQL. These change no score.
     description: str = ""
     settings: Mapping[str, str | float | Sequence[float]] = field(
@@ -74,12 +80,13 @@ class Scorer:
         return found
 
     @cached_property
-    def _unprepared(self) -> set[int]:
-        return {f.index for f in map(self.formula, self.model.used) if isinstance(f, Input)}
+    def _unprepared(self) -> dict[int, Feature]:
+        formulas = ((self.formula(index), feature) for index, feature in self.model.used.items())
+        return {f.index: feature for f, feature in formulas if isinstance(f, Input)}
 
     def missing_in(self, column: int) -> float | None:
-        """The model's stand-in for missing applies to a column that reaches it unchanged."""
-        return self.model.missing if column in self._unprepared else None
+        """A feature's value for missing applies to a column that reaches it unchanged."""
+        return self._unprepared[column].missing if column in self._unprepared else None
 
     @property
     def may_reject(self) -> bool:

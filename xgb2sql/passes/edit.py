@@ -1,4 +1,4 @@
-"""Keep the first rounds of boosting."""
+"""Simple edits: fewer rounds, a value for missing, and several models side by side."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -18,9 +18,8 @@ def up_to_best(model: Model, best_iteration: int | None) -> Model:
 
 
 def with_missing(model: Model, missing: float | None) -> Model:
-    """xgboost matches the value against category codes too, which makes that label missing."""
-    if missing != model.missing:
-        model = replace(model, missing=missing)
+    """The value is matched against category codes too, which makes that label missing."""
+    model = model.with_missing(missing)
     if missing is None or not missing.is_integer() or missing < 0:
         return model
     code = int(missing)

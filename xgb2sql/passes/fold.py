@@ -108,4 +108,4 @@ def _thresholds(steps: Steps, feature: Feature, scorer: Scorer) -> _Fold | None:
 
     source = steps.source
     name = scorer.columns[source.index].name if isinstance(source, Input) else feature.name
-    return _Fold(Feature(name, exact=True), formula, rule)
+    return _Fold(Feature(name, precision="double"), formula, rule)

@@ -12,6 +12,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from xgb2sql.ir.evaluation import Array
+from xgb2sql.ir.features import goes_left
 from xgb2sql.ir.model import (
     Among,
     Below,
@@ -24,7 +26,6 @@ from xgb2sql.ir.model import (
     rules_by_feature,
     splits,
 )
-from xgb2sql.ir.routing import Array, goes_left
 
 MAX_FEATURES = 6
 MAX_CELLS_PER_SPLIT = 4  # on a larger grid, the merged tree is hardly ever the smaller one
@@ -92,7 +93,7 @@ def _axis(feature: int, rules: list[Rule]) -> _Axis:
         values: list[float] = [-1, *sorted(frozenset().union(*codes))]
     else:
         values = sorted({-math.inf, *(rule.threshold for rule in rules if isinstance(rule, Below))})
-    return _Axis(feature, np.array([*values, math.nan], np.float32), bool(codes))
+    return _Axis(feature, np.array([*values, math.nan]), bool(codes))
 
 
 def _merged(trees: list[Tree], axes: list[_Axis]) -> Node:

@@ -20,7 +20,7 @@ def margin_shifts(
     if not model.objective.log_odds:
         raise Xgb2SqlError(
             f"Rebalancing corrects log-odds, and the margin of {model.objective.name} is not one. "
-            "Leave the correction out, or train with binary:logistic or multi:softprob."
+            "Leave the correction out, or train with a logistic or softmax objective."
         )
     if (train is None) != (true is None):
         raise Xgb2SqlError(

@@ -13,8 +13,8 @@ from typing import Any
 import numpy as np
 
 from xgb2sql.ir import float32
+from xgb2sql.ir.evaluation import Array
 from xgb2sql.ir.formulas import Formula
-from xgb2sql.ir.routing import Array
 
 TINIEST = math.ulp(0.0)
 

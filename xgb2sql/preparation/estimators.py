@@ -42,6 +42,8 @@ def unknown(fitted: Any, place: str, known: Container[str], remedy: str) -> Xgb2
     reason = "xgb2sql does not know it"
     if base:
         reason = f"it overrides what {base.partition('.')[2]} computes"
+    elif hasattr(parent := type(fitted).__mro__[1], "predict") and hasattr(parent, "fit"):
+        reason = f"it overrides what {parent.__name__} computes"
     return refusal(fitted, place, reason, remedy)
 
 

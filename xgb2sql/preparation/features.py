@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from xgb2sql.common.errors import Xgb2SqlError, flag
-from xgb2sql.ir import float32
+from xgb2sql.ir.evaluation import Array
+from xgb2sql.ir.features import as_seen
 from xgb2sql.ir.formulas import Formula, Input, Lookup, Preparation, Shared, Steps, call
 from xgb2sql.ir.model import Among, Below, Model
-from xgb2sql.ir.routing import Array, as_xgboost_sees
 from xgb2sql.preparation.domains import EVERY_STEP, Source, around
 from xgb2sql.preparation.estimators import refusal
 from xgb2sql.preparation.graph import Graph, Node, Signal, Use
@@ -127,15 +127,14 @@ class _Preparer:
             return 0.0
         if model.weights:
             value = self._value(signal)
-            missing = model.missing
-            return call("without", value, *float32.rounding_interval(missing)) if missing else value
-
+            missing = model.features[index].missing_range
+            return call("without", value, *missing) if missing and model.missing else value
         source, feature = signal.source, model.features[index]
         values = self._on_pieces(signal.node, math.nan)(signal)
         if feature.kind == "category" and signal.is_raw and source.labels:
             codes = {label: code for code, label in enumerate(source.labels)}
             values = np.array([codes.get(value, math.nan) for value in values])
-        seen = as_xgboost_sees(numbers(values), model.missing).astype(float)
+        seen = as_seen(numbers(values), feature).astype(float)
         return self._live_table(source, _one_for_each_cell(seen, model, index))
 
     def _write_value(self, signal: Signal) -> Formula:
@@ -205,11 +204,10 @@ def _set_domain(source: Source, kind: str, labels: Sequence[Any] | None, dtype: 
 
 def _breaks(model: Model) -> dict[int, list[float]]:
     """The doubles at which a feature's value starts to matter differently to xgboost."""
-    common = []
-    if model.missing is not None:
-        low, high = float32.rounding_interval(model.missing)
-        common = [low, math.nextafter(high, math.inf)]
-    breaks = {index: list(common) for index in model.used}
+    breaks: dict[int, list[float]] = {index: [] for index in model.used}
+    for index, feature in model.used.items():
+        if missing := feature.missing_range:
+            breaks[index] += missing[0], math.nextafter(missing[1], math.inf)
     for index, rules in model.rules.items():
         for rule in rules:
             edges = (
@@ -217,7 +215,7 @@ def _breaks(model: Model) -> dict[int, list[float]]:
                 if isinstance(rule, Below)
                 else [*rule.codes, *(c + 1 for c in rule.codes)]
             )
-            breaks[index] += map(float32.boundary, edges)
+            breaks[index] += map(model.features[index].boundary, edges)
     return breaks
 
 

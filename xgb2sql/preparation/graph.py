@@ -13,8 +13,8 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils import _safe_indexing
 
 from xgb2sql.common.errors import Xgb2SqlError
+from xgb2sql.ir.evaluation import Array
 from xgb2sql.ir.formulas import Formula, Input, call
-from xgb2sql.ir.routing import Array
 from xgb2sql.preparation.domains import Source
 from xgb2sql.preparation.estimators import (
     BEFORE_TRAINING,

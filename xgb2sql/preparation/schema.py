@@ -16,7 +16,7 @@ from xgb2sql.common.errors import Xgb2SqlError, flag, note
 from xgb2sql.common.files import PARQUET_SUFFIXES
 from xgb2sql.common.text import listed
 from xgb2sql.ir.columns import Column
-from xgb2sql.ir.routing import Array
+from xgb2sql.ir.evaluation import Array
 from xgb2sql.options import Data
 
 WITHOUT_NULL = ("bool", "int8", "int16", "uint8", "uint16")  # steps may compute in float32 on these

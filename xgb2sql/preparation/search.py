@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from xgb2sql.ir.routing import Array
+from xgb2sql.ir.evaluation import Array
 from xgb2sql.preparation.domains import BEYOND_FLOAT32, EVERY_STEP, Source
 from xgb2sql.preparation.graph import Graph, Node, Signal
 from xgb2sql.preparation.schema import WITHOUT_NULL, Schema

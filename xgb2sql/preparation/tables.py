@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from xgb2sql.ir.routing import Array
+from xgb2sql.ir.evaluation import Array
 
 
 def as_frame(table: Any) -> Any:

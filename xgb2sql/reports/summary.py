@@ -8,12 +8,8 @@ from xgb2sql.build.risks import input_risks
 from xgb2sql.build.scorer import Compiled
 from xgb2sql.common.errors import Xgb2SqlError, flag
 from xgb2sql.common.text import counted, listed, table
-from xgb2sql.frontends.xgboost.booster import Booster, dotted
-from xgb2sql.frontends.xgboost.labels import unlabelled
 from xgb2sql.ir.model import Label, count_splits, depth
-from xgb2sql.ir.scorer import Scorer
 from xgb2sql.options import SqlOptions
-from xgb2sql.passes.dummies import likely_dummies
 from xgb2sql.sql.job import Job
 from xgb2sql.sql.parts import Part, part_of
 from xgb2sql.sql.publish.header import shown
@@ -21,7 +17,6 @@ from xgb2sql.sql.publish.statements import statement
 from xgb2sql.sql.syntax.dialect import NAMES, load_dialect
 from xgb2sql.sql.syntax.names import slug
 
-COUNTS = ("count:poisson", "reg:tweedie")
 # Programs may pick a size by its position, so later dialects come after the first six.
 FIRST_DIALECTS = "bigquery", "databricks", "duckdb", "postgres", "snowflake", "spark"
 VIEW_OVERHEAD = 200  # bytes for CREATE VIEW and a long name
@@ -108,22 +103,22 @@ class Summary:
 
 
 def summarize(compiled: Compiled, options: SqlOptions) -> Summary:
-    scorer, booster = compiled.draft, compiled.origin.booster
+    scorer, trained = compiled.draft, compiled.origin.trained
     job, model = Job(scorer, options), scorer.model
     whole = part_of(job, range(len(model.trees)))
     settled = compiled.settled.category_codes or compiled.origin.pipeline
-    lacking = {} if settled else unlabelled(model)
+    lacking = {} if settled else model.unlabelled
     return Summary(
         fingerprint=job.fingerprint,
-        xgboost_version=dotted(booster.release) if booster.release else None,
+        xgboost_version=trained.version,
         objective=model.objective.name,
         trees=len(model.trees),
         rounds=model.rounds,
-        rounds_in_file=booster.model.rounds,
+        rounds_in_file=trained.model.rounds,
         splits=sum(count_splits(tree.root) for tree in model.trees),
         depth=max((depth(tree.root) for tree in model.trees), default=0),
-        best_iteration=booster.best_iteration,
-        class_weight=booster.class_weight,
+        best_iteration=trained.best_iteration,
+        class_weight=trained.class_weight,
         outputs=tuple(output.name for output in job.outputs),
         columns=tuple(
             Column(c.name, "category" if c.name in lacking.values() else c.description, c.labels)
@@ -131,37 +126,23 @@ def summarize(compiled: Compiled, options: SqlOptions) -> Summary:
             if index != scorer.offset
         ),
         unused_features=tuple(c.name for i, c in enumerate(scorer.columns) if i not in scorer.used),
-        needs=tuple(_needs(compiled, lacking)),
+        needs=() if compiled.origin.pipeline else tuple(trained.needs(model, compiled.settled)),
         advice=tuple(_advice(compiled, options)),
         sizes=tuple(_size(job, whole, name) for name in dict.fromkeys([*FIRST_DIALECTS, *NAMES])),
     )
 
 
-def _needs(compiled: Compiled, lacking: dict[int, str]) -> Iterator[str]:
-    booster, model = compiled.origin.booster, compiled.draft.model
-    if not booster.has_names and model.used and not compiled.origin.pipeline:
-        count = len(model.features)
-        yield f"{flag('feature_names')}, with {count:,} names, unless the columns are f0, f1, ..."
-    if lacking:
-        state = "damaged" if lacking.keys() & booster.damaged_labels.keys() else "not stored"
-        names = listed(lacking.values())
-        yield (
-            f"{flag('categories')} or {flag('category_codes', True)}: the labels of {names} are "
-            f"{state}"
-        )
-
-
 def _advice(compiled: Compiled, options: SqlOptions) -> Iterator[str]:
     from xgb2sql.passes.merge import merge_trees
 
-    scorer, booster = compiled.draft, compiled.origin.booster
+    scorer, trained = compiled.draft, compiled.origin.trained
     model = scorer.model
     yield from scorer.remarks
     yield from input_risks(scorer, compiled.origin)
-    if model.objective.log_odds and booster.class_weight != 1 and not scorer.shifts:
+    if model.objective.log_odds and trained.class_weight != 1 and not scorer.shifts:
         yield f"{flag('undo_class_weight', True)} corrects the probabilities for scale_pos_weight"
     if not compiled.origin.pipeline:
-        yield from _what_training_may_have_done(scorer, booster)
+        yield from trained.advice(scorer)
     if (
         not options.merge_trees
         and 2 * len(merged := merge_trees(model).trees) <= len(model.trees) > 0
@@ -171,26 +152,6 @@ def _advice(compiled: Compiled, options: SqlOptions) -> Iterator[str]:
             f"{flag('merge_trees', True)} would pay: it leaves {counted(len(merged), 'tree')} and "
             f"{counted(splits, 'split')}"
         )
-
-
-def _what_training_may_have_done(scorer: Scorer, booster: Booster) -> Iterator[str]:
-    model = scorer.model
-    if model.rounds < booster.model.rounds:
-        yield (
-            f"{flag('iterations', 'all')} matches Booster.predict, which does not stop early, and "
-            "is needed if training went on after the best iteration was recorded"
-        )
-    if "missing" not in scorer.settings:
-        yield (
-            f"{flag('missing')} is needed if training used a stand-in such as -999, or a sparse "
-            "matrix (0)"
-        )
-    if not scorer.preparation and (stems := likely_dummies(model)):
-        yield (
-            f"{flag('dummies', stems)} reads the raw columns, if pd.get_dummies made these features"
-        )
-    if model.objective.name in COUNTS and scorer.offset is None:
-        yield f"{flag('offset', 'LN(exposure)')} is needed if training used a base_margin"
 
 
 def _size(job: Job, whole: Part, name: str) -> Size:

@@ -8,12 +8,11 @@ import numpy as np
 
 from xgb2sql.frontends.source import Predictions
 from xgb2sql.ir import float32
-from xgb2sql.ir.arithmetic import bounds
+from xgb2sql.ir.evaluation import Array, bounds
 from xgb2sql.ir.float32 import ROUNDOFF
 from xgb2sql.ir.formulas import Formulas
 from xgb2sql.ir.model import Label, Link
 from xgb2sql.ir.outputs import Role, named, outputs_of
-from xgb2sql.ir.routing import Array
 from xgb2sql.ir.scorer import Scorer
 from xgb2sql.verification.replay import Replay
 
@@ -87,7 +86,7 @@ def answers(scorer: Scorer, predictions: Predictions, replayed: Replay) -> Answe
 
     # A source's own classes hold unless an option has moved the cut.
     own = predictions.values if only_classes else predictions.classes
-    if scorer.shifts or "threshold" in scorer.settings:
+    if scorer.shifts or scorer.states_threshold:
         own = None
     for i, column in enumerate(named(outputs, Role.CLASS)):
         if scorer.multiclass:

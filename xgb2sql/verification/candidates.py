@@ -38,7 +38,9 @@ def candidates(
     if index == scorer.offset:
         numbers = set(OFFSETS)
     elif any(scorer.formula(feature) == Input(index) for feature in scorer.features_of[index]):
-        numbers = _around_rules([r for f in scorer.features_of[index] for r in rules.get(f, ())])
+        numbers = _around_rules(
+            scorer, [r for f in scorer.features_of[index] for r in rules.get(f, ())]
+        )
     else:
         numbers = set(preparation.samples.get(index) or (-1.0, 0.0, 1.0))
     for formula in (*map(scorer.formula, scorer.features_of[index]), *required):
@@ -50,13 +52,13 @@ def candidates(
     return [*sorted(numbers.union(special)), *nulls], [*special, *nulls]
 
 
-def _around_rules(rules: list[Rule]) -> set[float]:
+def _around_rules(scorer: Scorer, rules: list[Rule]) -> set[float]:
     numbers = {-1.0, 0.0, 1.0}
     for rule in rules:
         if isinstance(rule, Among):
             numbers.update(map(float, rule.codes))
         elif rule.threshold > -math.inf:
-            edge = float32.boundary(rule.threshold)
+            edge = scorer.model.features[rule.feature].boundary(rule.threshold)
             numbers.update((_below(edge), edge, rule.threshold))
     if not rules:  # a linear model
         numbers.update((-123.456, 0.1, 1e-50, 98765.4321))

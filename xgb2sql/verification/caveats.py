@@ -1,4 +1,4 @@
-"""What matching numbers do not show: doubts about the rows, and what a check did not cover."""
+"""What matching numbers do not show: problems in the rows, and what a check did not cover."""
 
 from collections import Counter
 from collections.abc import Container, Iterator, Mapping, Sequence
@@ -8,18 +8,16 @@ from xgb2sql.build.risks import input_risks
 from xgb2sql.build.scorer import Compiled
 from xgb2sql.common.errors import flag
 from xgb2sql.common.text import listed
-from xgb2sql.frontends.xgboost.booster import dotted
-from xgb2sql.frontends.xgboost.oracle import INSTALLED
 from xgb2sql.ir.columns import SPELLED_MISSING, Column
+from xgb2sql.ir.features import UNSEEN, encoded
 from xgb2sql.sql.job import Job
 from xgb2sql.sql.query.scoring import Scoring
 from xgb2sql.sql.query.source import inexact_divisions, on_integers, option_for
-from xgb2sql.verification.values import UNSEEN, encoded
 
-MAX_STRANGERS = 1_000  # distinct ones to remember for each column
+MAX_UNSEEN_VALUES = 1_000  # distinct ones to remember for each column
 
 
-class Doubts:
+class RowChecks:
     """Signs that the user's rows are not in the form that training saw.
 
     xgboost scores such rows just as the SQL does, so their agreeing proves nothing.
@@ -35,14 +33,14 @@ class Doubts:
         self._present: Counter[int] = Counter()
         self._nulls: Counter[int] = Counter()
         self._unseen: Counter[int] = Counter()
-        self._strangers = {index: Counter[Any]() for index in self._columns}
+        self._unseen_values = {index: Counter[Any]() for index in self._columns}
         self._types = {index: set[type]() for index in self._columns}
         self.rows_with_unseen_labels = 0
 
     def add(self, values: Mapping[int, Sequence[Any]]) -> None:
         rows = set[int]()
         for index, column in self._columns.items():
-            own, strangers = values[index], self._strangers[index]
+            own, unseen_values = values[index], self._unseen_values[index]
             codes = encoded(column, own, self._scorer.missing_in(index))
             present = codes == codes
             if column.labels:
@@ -50,11 +48,11 @@ class Doubts:
             else:
                 allowed = (codes == 0) | (codes == 1) | (codes == self._scorer.missing_in(index))
                 odd = (present & ~allowed).nonzero()[0]
-            if len(strangers) < MAX_STRANGERS:
-                strangers.update(own[row] for row in odd)
+            if len(unseen_values) < MAX_UNSEEN_VALUES:
+                unseen_values.update(own[row] for row in odd)
             if column.labels:
-                dropped = strangers.keys() - set(
-                    column.strangers([x for x, _ in strangers.most_common()])
+                dropped = unseen_values.keys() - set(
+                    column.unseen([x for x, _ in unseen_values.most_common()])
                 )
                 odd = odd[[own[row] not in dropped for row in odd]] if dropped else odd
                 rows.update(odd.tolist())
@@ -84,7 +82,7 @@ class Doubts:
 
     def _problem(self, index: int, column: Column) -> str | None:
         count, name = self._unseen[index], column.name
-        examples = listed(value for value, _ in self._strangers[index].most_common(3))
+        examples = listed(value for value, _ in self._unseen_values[index].most_common(3))
         if count and not column.labels:
             return (
                 f"{name!r} was a boolean in training, and {count:,} rows hold other numbers, such "
@@ -126,7 +124,7 @@ def not_covered(job: Job, own_rows: bool) -> list[str]:
 def explanations(
     compiled: Compiled, delivered: Sequence[Scoring], differs: bool, has_expected: bool
 ) -> Iterator[str]:
-    job, release = delivered[0].job, compiled.origin.booster.release
+    job = delivered[0].job
     if delivered[0].part.compact:
         yield "This is the compact form, as the size limit demands."
     if len(delivered) > 1:
@@ -147,8 +145,5 @@ def explanations(
             f"it does, check {flag('missing')} (0 after training on a sparse matrix) and "
             f"{flag('iterations')}, and for a dump {flag('objective')} and {flag('base_score')}."
         )
-    elif release and release[:2] != INSTALLED[:2]:
-        yield (
-            f"xgboost {dotted(release)} wrote this model, and the SQL follows that release. "
-            "Install it to rule out a change in xgboost."
-        )
+    else:
+        yield from compiled.origin.trained.on_differences()

@@ -10,8 +10,9 @@ import numpy as np
 from xgb2sql.build.scorer import Compiled
 from xgb2sql.common.errors import Xgb2SqlError, flag, spelling_options
 from xgb2sql.common.text import counted
+from xgb2sql.frontends.source import Batch
 from xgb2sql.ir.columns import Value
-from xgb2sql.ir.routing import Array
+from xgb2sql.ir.evaluation import Array
 from xgb2sql.sql.job import Job
 from xgb2sql.sql.parts import Part, handover
 from xgb2sql.sql.publish.header import header, inert
@@ -23,7 +24,7 @@ from xgb2sql.sql.syntax.dialect import Dialect
 from xgb2sql.sql.syntax.query import Query, select, verbatim
 from xgb2sql.verification.answers import Answers, Classes, Numbers, answers, refused
 from xgb2sql.verification.caveats import not_covered
-from xgb2sql.verification.choice import telling_rows
+from xgb2sql.verification.choice import best_rows
 from xgb2sql.verification.explained import Judge, Pushes
 from xgb2sql.verification.oracles import oracle_for, probes_for
 from xgb2sql.verification.replay import replay
@@ -109,7 +110,7 @@ def make_check(compiled: Compiled, job: Job, part: Part) -> Check:
     trees = scorer.model.trees[part.trees.start : part.trees.stop]
     probes = probes_for(compiled, trees, part.merged_trees)
     fitting = 1 + MAX_ROW_BYTES // (1 + len("0, ") * len(scorer.used))
-    rows, reached = telling_rows(scorer, trees, probes, min(MAX_ROWS, fitting))
+    rows, reached = best_rows(scorer, trees, probes, min(MAX_ROWS, fitting))
     rows = {index: list(map(dialect.held, own)) for index, own in rows.items()}
 
     names = probe_names(job) if part.first else handover(job).values
@@ -125,8 +126,8 @@ def make_check(compiled: Compiled, job: Job, part: Part) -> Check:
         gaps, chosen = not_covered(job, own_rows=False), None
     if part.last and job.explanation:
         oracle, judge = oracle_for(compiled), Judge(scorer, job.explanation)
-        shares = oracle.contributions(rows, len(reached))
-        judge.require_sound(shares, oracle.predict(rows, len(reached)).margins)
+        shares = oracle.contributions(Batch(rows, len(reached)))
+        judge.require_sound(shares, oracle.predict(Batch(rows, len(reached))).margins)
         explained = _explanations(judge, shares, wanted, unscored)
         more = _expectations(explained, unscored, True, dialect, len(wanted))
         expected, errors, agreed = expected | more[0], errors + more[2], more[1]
@@ -196,7 +197,8 @@ def _answers(
 ) -> tuple[dict[str, Array], Answers, Array]:
     """The sums that the part takes over, what it should make of them, and the rows to refuse."""
     scorer, sums = job.scorer, handover(job).sums
-    predictions, whole = oracle_for(compiled).predict(values, rows), replay(scorer, values, rows)
+    predictions = oracle_for(compiled).predict(Batch(values, rows))
+    whole = replay(scorer, values, rows)
     assert predictions.margins is not None
     unscored, shifts = refused(scorer, predictions), scorer.shifts or 0.0
 

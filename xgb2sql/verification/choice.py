@@ -7,16 +7,17 @@ from dataclasses import replace
 import numpy as np
 
 from xgb2sql.ir.columns import Value
+from xgb2sql.ir.features import prepared
 from xgb2sql.ir.model import Tree
 from xgb2sql.ir.scorer import Scorer
 from xgb2sql.verification.probes import Probes
-from xgb2sql.verification.replay import prepared, walk
+from xgb2sql.verification.replay import walk
 
 MAX_POOL_CELLS = 10_000_000
 REJECTED_SHARE = 20  # one row in so many may be one that should get no score
 
 
-def telling_rows(
+def best_rows(
     scorer: Scorer, trees: Sequence[Tree], probes: Probes, most: int
 ) -> tuple[dict[int, list[Value]], list[int]]:
     """Greedily, the rows that reach most new leaves. Also the count of leaves after each."""

@@ -1,6 +1,5 @@
-"""The user's own predictions, in place of an oracle's."""
+"""The user's own predictions, as an oracle."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,8 +7,8 @@ import numpy as np
 
 from xgb2sql.common.errors import Xgb2SqlError, flag
 from xgb2sql.common.text import counted
-from xgb2sql.frontends.source import Predictions
-from xgb2sql.ir.routing import Array
+from xgb2sql.frontends.source import Batch, Predictions
+from xgb2sql.ir.evaluation import Array
 from xgb2sql.ir.scorer import Scorer
 
 
@@ -51,8 +50,12 @@ class Expected:
                 f"{count:,}. Give a prediction for each row, in the same order."
             )
 
-    def predictions(self, columns: Sequence[Sequence[Any]], start: int, rows: int) -> Predictions:
-        values = _numbers(columns).T if self.array is None else self.array[start : start + rows]
+    def contributions(self, batch: Batch) -> Array:
+        raise NotImplementedError("predictions have no contributions")
+
+    def predict(self, batch: Batch) -> Predictions:
+        own = slice(batch.start, batch.start + batch.rows)
+        values = _numbers(batch.expected).T if self.array is None else self.array[own]
         scores = self.scorer.scores
         if values.shape[1] < scores and (strays := values[~np.isin(values, range(scores))]).size:
             raise Xgb2SqlError(

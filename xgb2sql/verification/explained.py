@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from xgb2sql.common.errors import Xgb2SqlError
+from xgb2sql.ir.evaluation import Array
 from xgb2sql.ir.explanation import Explanation
 from xgb2sql.ir.float32 import ROUNDOFF
 from xgb2sql.ir.model import Node, Split, depth
-from xgb2sql.ir.routing import Array
 from xgb2sql.ir.scorer import Scorer
 from xgb2sql.verification.answers import Answers, Classes, Numbers
 from xgb2sql.verification.replay import SLACK, SMALLEST_FLOAT32

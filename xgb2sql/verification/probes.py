@@ -7,13 +7,13 @@ from functools import lru_cache
 import numpy as np
 
 from xgb2sql.ir.columns import Value
+from xgb2sql.ir.evaluation import Array
+from xgb2sql.ir.features import goes_left, prepared
 from xgb2sql.ir.formulas import Formula, Preparation
 from xgb2sql.ir.model import Below, Rule, Split, Tree, rules_by_feature
-from xgb2sql.ir.routing import Array, goes_left
 from xgb2sql.ir.scorer import Scorer
 from xgb2sql.verification.candidates import candidates
 from xgb2sql.verification.packing import Packing, Row, members
-from xgb2sql.verification.replay import prepared
 
 MIN_ROWS = 64
 UNLISTED_LABELS = 6

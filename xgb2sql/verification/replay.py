@@ -7,18 +7,15 @@ root sum of squares, which is over five standard deviations.
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
 
 import numpy as np
 
-from xgb2sql.ir.arithmetic import evaluate
 from xgb2sql.ir.columns import Value
+from xgb2sql.ir.evaluation import Array
+from xgb2sql.ir.features import goes_left, prepared
 from xgb2sql.ir.float32 import ROUNDOFF
-from xgb2sql.ir.formulas import Formula, Preparation
 from xgb2sql.ir.model import Link, Node, Split
-from xgb2sql.ir.routing import Array, as_xgboost_sees, goes_left
 from xgb2sql.ir.scorer import Scorer
-from xgb2sql.verification.values import encoded
 
 SLACK = 3
 SMALLEST_FLOAT32 = 2.0**-149
@@ -29,34 +26,6 @@ class Replay:
     margins: Array  # rows by outputs
     tolerance: Array
     leaves: set[tuple[int, int]]  # those reached, by tree and path
-
-
-class Seen(NamedTuple):
-    """Raw columns, as they reach the trees."""
-
-    features: dict[int, Array]  # float32, with NaN for missing
-    offset: Array
-    rejected: Array  # the rows that get no score
-
-
-def prepared(
-    scorer: Scorer,
-    values: Mapping[int, Sequence[Value]],
-    rows: int,
-    required: Sequence[Formula] | None = None,
-) -> Seen:
-    """`values` has every used column, or just one with what is `required` of it alone."""
-    numbers = {i: encoded(scorer.columns[i], values[i], scorer.missing_in(i)) for i in values}
-    preparation = scorer.preparation or Preparation(())
-    known = scorer.features_of[min(values)] if len(values) == 1 else list(scorer.model.used)
-    required = preparation.required if required is None else required
-    found = evaluate([*map(scorer.formula, known), *required], preparation, numbers, rows)
-    offset = numbers[scorer.offset] if scorer.offset in numbers else np.zeros(rows)
-    return Seen(
-        {f: as_xgboost_sees(x, scorer.model.missing) for f, x in zip(known, found, strict=False)},
-        np.nan_to_num(offset),
-        np.isnan([offset, *found[len(known) :]]).any(axis=0),
-    )
 
 
 def replay(

@@ -5,13 +5,13 @@ from contextlib import AbstractContextManager, suppress
 
 from xgb2sql.build.scorer import Compiled
 from xgb2sql.common.errors import Xgb2SqlError, flag, note
-from xgb2sql.frontends.source import Oracle
+from xgb2sql.frontends.source import Batch, Oracle
 from xgb2sql.options import Data, require_positive
 from xgb2sql.options.verification import Progress, Rows
 from xgb2sql.sql.job import Job
 from xgb2sql.sql.query.scoring import Scoring
 from xgb2sql.verification import feeds
-from xgb2sql.verification.caveats import Doubts, explanations, not_covered
+from xgb2sql.verification.caveats import RowChecks, explanations, not_covered
 from xgb2sql.verification.expected import Expected
 from xgb2sql.verification.oracles import oracle_for, probes_for
 from xgb2sql.verification.probes import Probes
@@ -27,22 +27,19 @@ def run(
     own_rows = rows.data is not None or None not in (rows.connection, job.options.table)
     expected = Expected.of(rows.expected, job.scorer)
     _check_usage(job, rows, own_rows, expected)
-    oracle = None if expected else oracle_for(compiled, own_rows, rows.data)
+    oracle = expected or oracle_for(compiled, own_rows, rows.data)
     explainer = _explainer(compiled, job, rows.data)
     merged = [tree for scores in delivered for tree in scores.part.merged_trees]
     probes = probes_for(compiled, job.scorer.model.trees, merged)
-    tally, doubts = Tally(job), Doubts(job)
+    tally, row_checks = Tally(job), RowChecks(job)
 
     with _feed(delivered, rows, probes, expected) as feed:
         for count, values, results, predicted in feed.batches:
             if own_rows:
-                doubts.add(values)
-            shares = explainer.contributions(values, count) if explainer else None
-            if expected:
-                answers = expected.predictions(predicted, tally.rows, count)
-                tally.add(values, results, answers, shares)
-            elif oracle:
-                tally.add(values, results, oracle.predict(values, count), shares)
+                row_checks.add(values)
+            batch = Batch(values, count, tally.rows, predicted)
+            shares = explainer.contributions(batch) if explainer else None
+            tally.add(values, results, oracle.predict(batch), shares)
             if progress:
                 progress(tally.rows, feed.size)
     if not tally.rows:
@@ -50,16 +47,14 @@ def run(
             f"{job.options.table} has no rows. Leave out {flag('table')} to generate some."
         )
 
-    judge = expected or oracle
-    assert judge
     # A pipeline vouches for the raw columns, but it gets an expression's result as the SQL does.
     confirmed = set(job.scorer.used if expected or compiled.origin.pipeline else ())
     confirmed -= set(() if expected else job.scorer.expressions)
-    problems = list(doubts.problems(confirmed, feed.emulated or tally.differing > 0))
+    problems = list(row_checks.problems(confirmed, feed.emulated or tally.differing > 0))
     if tally.without_score == tally.rows:
         problems.append("No row gets a score, so no score was checked.")
     notes = explanations(compiled, delivered, tally.differing > 0, bool(expected))
-    method = f"the {job.dialect.name} SQL, {feed.description}, against {judge.name}"
+    method = f"the {job.dialect.name} SQL, {feed.description}, against {oracle.name}"
     gaps = [] if expected else not_covered(job, own_rows)
     if explainer:
         method += ", and its explanations against pred_contribs"
@@ -74,8 +69,8 @@ def run(
         largest_error=tally.largest_error,
         leaves_reached=len(tally.leaves),
         leaves_reachable=probes.reachable_leaves,
-        rows_with_unseen_labels=doubts.rows_with_unseen_labels,
-        unseen_labels=doubts.unseen_labels,
+        rows_with_unseen_labels=row_checks.rows_with_unseen_labels,
+        unseen_labels=row_checks.unseen_labels,
         worst=tuple(found for _, found in tally.worst),
         notes=tuple(notes),
         rows_without_score=tally.without_score,

@@ -9,6 +9,7 @@ import numpy as np
 
 from xgb2sql.build.scorer import Compiled
 from xgb2sql.common.errors import Xgb2SqlError
+from xgb2sql.frontends.source import Batch
 from xgb2sql.verification.answers import finished
 from xgb2sql.verification.oracles import oracle_for
 from xgb2sql.verification.probes import MIN_ROWS, make_probes
@@ -20,7 +21,7 @@ def spot_check(compiled: Compiled) -> None:
     probes = make_probes(scorer, ())
     [(rows, positions)] = replace(probes, rows=[{}] * MIN_ROWS).positions(MIN_ROWS)
     values = probes.values(positions)
-    theirs, ours = oracle.predict(values, rows), replay(scorer, values, rows)
+    theirs, ours = oracle.predict(Batch(values, rows)), replay(scorer, values, rows)
     assert theirs.margins is not None
     agrees = (np.abs(theirs.margins - ours.margins) <= ours.tolerance).all(axis=1)
     if scorer.finish:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from xgb2sql.frontends.source import Predictions
-from xgb2sql.ir.routing import Array
+from xgb2sql.ir.evaluation import Array
 from xgb2sql.sql.job import Job
 from xgb2sql.verification.answers import Answers, Classes, Numbers, answers, refused
 from xgb2sql.verification.explained import Judge

@@ -6,7 +6,8 @@ writes that down as formulas.
 """
 
 import copy
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import Any
 
 import sklearn
@@ -15,11 +16,10 @@ from scipy import sparse
 from xgb2sql.common.errors import Xgb2SqlError, flag, note
 from xgb2sql.frontends.sklearn.oracle import PipelineOracle
 from xgb2sql.frontends.sklearn.wrappers import Unwrapper
-from xgb2sql.frontends.source import Origin, Pipeline
-from xgb2sql.frontends.xgboost.booster import own_classes
-from xgb2sql.frontends.xgboost.sparse import sparse_features
+from xgb2sql.frontends.source import Origin, Pipeline, TrainedModel, own_classes
 from xgb2sql.ir.formulas import Formulas, Preparation
 from xgb2sql.options import Data, ModelOptions
+from xgb2sql.passes.sparse import sparse_features
 from xgb2sql.preparation.columns import raw_columns
 from xgb2sql.preparation.estimators import RELEASE, quietly
 from xgb2sql.preparation.features import prepare
@@ -29,14 +29,19 @@ from xgb2sql.preparation.schema import Schema, sample_of, shown_columns
 OLDEST_RELEASE = (1, 6)
 
 
-def read(fitted: Any, options: ModelOptions, data: Data) -> Origin:
+def read(
+    fitted: Any,
+    options: ModelOptions,
+    data: Data,
+    read_estimator: Callable[[Any], TrainedModel | None],
+) -> Origin:
     if RELEASE < OLDEST_RELEASE:
         raise Xgb2SqlError(
             f"Pipelines need scikit-learn 1.6 or later, and this is {sklearn.__version__}. "
             "Upgrade it, and fit again."
         )
     with quietly():
-        unwrapper = Unwrapper(graph := Graph())
+        unwrapper = Unwrapper(graph := Graph(), read_estimator)
         formulas, cut = unwrapper.scores(graph.raw, copy.deepcopy(fitted), "")
         members, sample = unwrapper.members, sample_of(data)
         names = _names(graph, options.feature_names, sample)
@@ -65,9 +70,8 @@ def read(fitted: Any, options: ModelOptions, data: Data) -> Origin:
         samplers=tuple(dict.fromkeys(graph.samplers)),
     )
     usual = [signal.source.usual for signal in graph.raw.signals]
-    scores = len(formulas) if formulas else members[0].model.outputs
-    oracle = PipelineOracle(fitted, members, schema, usual, scores)
-    return Origin(tuple(unwrapper.boosters), pipeline, oracle)
+    oracle = partial(PipelineOracle, fitted, members, unwrapper.models[0], schema, usual)
+    return Origin(tuple(unwrapper.models), pipeline, oracle)
 
 
 def _names(graph: Graph, given: Sequence[str] | None, sample: Any) -> list[str]:

@@ -1,23 +1,24 @@
 """The pipeline's own predictions, for raw rows."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import Any, TypeAlias
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from xgb2sql.common.errors import Xgb2SqlError
-from xgb2sql.frontends.source import Predictions
-from xgb2sql.ir.columns import Value
-from xgb2sql.ir.routing import Array, as_xgboost_sees
+from xgb2sql.frontends.source import Batch, ModelOracle, Predictions, TrainedModel
+from xgb2sql.ir.evaluation import Array, evaluate
+from xgb2sql.ir.features import as_seen, encoded, offset_of
+from xgb2sql.ir.formulas import Steps
+from xgb2sql.ir.scorer import Scorer
 from xgb2sql.options import Data
 from xgb2sql.preparation.estimators import quietly
 from xgb2sql.preparation.features import Member
 from xgb2sql.preparation.schema import WITHOUT_NULL, Schema
 from xgb2sql.preparation.tables import as_frame, columns_of, numbers
-
-Columns: TypeAlias = Mapping[int, Sequence[Value]]
 
 MAX_FAILING_CALLS = 4_000
 
@@ -26,24 +27,32 @@ MAX_FAILING_CALLS = 4_000
 class PipelineOracle:
     fitted: Any  # the user's own object
     members: Sequence[Member]
-    schema: Schema
+    trained: TrainedModel
+    training_schema: Schema
     usual: Sequence[Any]  # for the columns that decide nothing
-    scores: int
+    scorer: Scorer
+    data: Data
 
     @property
     def name(self) -> str:
         return f"the {type(self.fitted).__name__} itself"
 
-    def typed_as(self, data: Data) -> "PipelineOracle":
-        return replace(self, schema=self.schema.typed_as(data))
+    @cached_property
+    def schema(self) -> Schema:
+        schema = self.training_schema
+        return schema if self.data is None else schema.typed_as(self.data)
 
-    def predict(self, columns: Columns, rows: int, suspects: Sequence[Array]) -> Predictions:
-        widths = self.scores, sum(m.model.outputs for m in self.members), self.scores
-        values, margins, classes = self._ask(self._predictions, widths, columns, rows, suspects)
-        return Predictions(values, margins, classes if hasattr(self.fitted, "classes_") else None)
+    @cached_property
+    def _trees(self) -> ModelOracle:
+        return self.trained.oracle(self.scorer)
 
-    def features(self, columns: Columns, rows: int, suspects: Sequence[Array]) -> Array:
-        """What the steps hand to xgboost, with NaN for whatever it takes for missing."""
+    def predict(self, batch: Batch) -> Predictions:
+        widths = self.scorer.scores, self.scorer.model.outputs, self.scorer.scores
+        values, margins, classes = self._ask(self._predictions, widths, batch)
+        found = Predictions(values, margins, classes if hasattr(self.fitted, "classes_") else None)
+        return found.transformed(self.scorer.transform)
+
+    def contributions(self, batch: Batch) -> Array:
         (member,) = self.members
 
         def features(table: Callable[[], Any], _: dict[str, Array]) -> list[Any]:
@@ -51,24 +60,24 @@ class PipelineOracle:
             if isinstance(prepared, pd.DataFrame):
                 codes = prepared.select_dtypes("category").items()
                 prepared = prepared.assign(**{n: c.cat.codes.where(c.notna()) for n, c in codes})
-            matrix = np.column_stack(list(map(numbers, columns_of(prepared, np.nan))))
-            return [as_xgboost_sees(matrix, member.model.missing)]
+            pairs = zip(columns_of(prepared, np.nan), member.model.features, strict=True)
+            return [np.column_stack([as_seen(numbers(own), feature) for own, feature in pairs])]
 
-        return self._ask(features, [len(member.model.features)], columns, rows, suspects)[0]
+        (matrix,) = self._ask(features, [len(member.model.features)], batch)
+        return self._trees.explain_features(matrix, offset_of(self.scorer, batch.columns))
 
     def _ask(
         self,
         question: Callable[[Callable[[], Any], dict[str, Array]], Sequence[Any]],
         widths: Sequence[int],
-        columns: Columns,
-        rows: int,
-        suspects: Sequence[Array],
+        batch: Batch,
     ) -> list[Array]:
         """An array of each width, with NaN in the rows on which the question raises an error.
 
-        One such row makes a whole call fail. `suspects` are groups of rows that are expected to,
-        each for one reason, and a group is judged by its first row.
+        One such row makes a whole call fail. The rows that are expected to come in groups, each
+        for one reason, and a group is judged by its first row.
         """
+        columns, rows = batch.columns, batch.rows
         raw = [np.array(columns.get(i, [x] * rows), object) for i, x in enumerate(self.usual)]
         offset = np.array(columns[len(raw)], float) if len(raw) in columns else None
         found = [np.full((rows, width), np.nan) for width in widths]
@@ -89,7 +98,7 @@ class PipelineOracle:
         plain = [own for own, dtype in zip(raw, types, strict=True) if dtype in WITHOUT_NULL]
         apart = np.isnan(np.array([np.zeros(rows), *plain], float)).any(axis=0)
         with quietly():
-            for group in suspects:
+            for group in _suspects(self.scorer, batch):
                 left[group] &= attempt(group[:1])
             pending, failures = [np.flatnonzero(left & own) for own in (apart, ~apart)], 0
             while pending:
@@ -112,6 +121,22 @@ class PipelineOracle:
             m.estimator.predict(m.node.compute(table()), output_margin=True, **extra)
             for m in self.members
         ]
-        if self.members[0].model.objective.name == "binary:logitraw":  # its SQL gives the margin
+        if self.scorer.model.objective.log_odds and not self.scorer.gives_probabilities:
+            # The SQL of such a model gives the margin, and not a probability.
             values = margins[0]
         return [values, np.column_stack(margins), chosen]
+
+
+def _suspects(scorer: Scorer, batch: Batch) -> list[Array]:
+    """The rows that should fail, by the reason. Those with fewest other reasons come first."""
+    preparation, rows = scorer.preparation, batch.rows
+    assert preparation
+    inputs = {i: encoded(scorer.columns[i], values, None) for i, values in batch.columns.items()}
+    failing = np.isnan(evaluate(preparation.required, preparation, inputs, rows)).reshape(-1, rows)
+    order, groups = np.argsort(failing.sum(axis=0), kind="stable"), []
+    for formula, fails in zip(preparation.required, failing, strict=True):
+        (x,) = evaluate([formula.source], preparation, inputs, rows)
+        reasons = np.searchsorted(formula.cuts, x, "right") if isinstance(formula, Steps) else x
+        reasons = np.where(np.isnan(x), -1, reasons)
+        groups += [order[(fails & (reasons == r))[order]] for r in np.unique(reasons[fails])]
+    return groups

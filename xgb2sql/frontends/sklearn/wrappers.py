@@ -1,24 +1,22 @@
 """The objects around the trees: pipelines, searches, calibrators, thresholds and targets."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from xgb2sql.frontends import xgboost
 from xgb2sql.frontends.sklearn.postprocessing import Finisher
-from xgb2sql.frontends.xgboost.booster import Booster
+from xgb2sql.frontends.source import TrainedModel
 from xgb2sql.ir.formulas import Formula, Input, call
 from xgb2sql.ir.model import Link
 from xgb2sql.ir.scorer import Cut
-from xgb2sql.options import ModelOptions
 from xgb2sql.preparation.estimators import PREDICTING, inside, kind_of, refusal, unknown
 from xgb2sql.preparation.features import Member
 from xgb2sql.preparation.graph import PIPELINES, Graph, Node, fitted_only
 
-ESTIMATORS = ("xgboost.XGBClassifier", "xgboost.XGBRanker", "xgboost.XGBModel")
 THRESHOLDS = ("sklearn.FixedThresholdClassifier", "sklearn.TunedThresholdClassifierCV")
 INNER = {"sklearn.BaseSearchCV": "best_estimator_", "sklearn.FrozenEstimator": "estimator"}
 CALIBRATED, TARGET = "sklearn.CalibratedClassifierCV", "sklearn.TransformedTargetRegressor"
-KNOWN = {*ESTIMATORS, *PIPELINES, *THRESHOLDS, *INNER, CALIBRATED, TARGET}
+KNOWN = {*PIPELINES, *THRESHOLDS, *INNER, CALIBRATED, TARGET}
 WHOLE_OBJECT = (
     "Pass a path, a Booster, or a fitted xgboost estimator, alone or inside scikit-learn's "
     "pipelines, searches, calibrated and threshold classifiers or TransformedTargetRegressor."
@@ -35,11 +33,17 @@ class Scores(NamedTuple):
 @dataclass
 class Unwrapper:
     graph: Graph
+    read_estimator: Callable[[Any], TrainedModel | None]
     members: list[Member] = field(default_factory=list)
-    boosters: list[Booster] = field(default_factory=list)
+    models: list[TrainedModel] = field(default_factory=list)
     finisher: Finisher = field(default_factory=Finisher)
 
     def scores(self, node: Node, fitted: Any, place: str) -> Scores:
+        if trained := self.read_estimator(fitted):
+            self.models.append(trained)
+            self.graph.start(node, fitted)
+            self.members.append(Member(fitted, trained.model, node, place))
+            return Scores()
         kind = kind_of(fitted, KNOWN, PREDICTING)
         if kind is None and not hasattr(fitted, "predict"):
             raise refusal(fitted, place, "it makes no predictions", "End in an xgboost estimator.")
@@ -52,32 +56,27 @@ class Unwrapper:
             )
         within = inside(place, "regressor" if kind == TARGET else "estimator")
         with fitted_only(fitted, place):
-            if kind in ESTIMATORS:
-                self.boosters.append(booster := xgboost.read_live(fitted, ModelOptions()))
-                self.graph.start(node, fitted)
-                self.members.append(Member(fitted, booster.model, node, place))
-                return Scores()
             if kind in INNER:
                 return self.scores(node, getattr(fitted, INNER[kind]), within)
             if kind in THRESHOLDS:
                 inner = self.scores(node, getattr(fitted, "estimator_", fitted.estimator), within)
                 self._require_probabilities(fitted, place)
-                if not inner.formulas and self.boosters[-1].model.outputs > 1:
-                    remedy = "Train with binary:logistic."
+                if not inner.formulas and self.models[-1].model.outputs > 1:
+                    remedy = "Train it as a binary classifier."
                     raise refusal(fitted, place, "its model has a margin for each class", remedy)
                 return inner._replace(cut=_cut(fitted))
             if kind == CALIBRATED:
                 return Scores(self._calibrated(node, fitted, place))
             inner = self.scores(node, fitted.regressor_, within)
-            outputs = inner.formulas or [Input(i) for i in range(self.boosters[-1].model.outputs)]
+            outputs = inner.formulas or [Input(i) for i in range(self.models[-1].model.outputs)]
             step = fitted.transformer_, inside(place, "transformer")
             return Scores([self.finisher.inverse(x, i, *step) for i, x in enumerate(outputs)])
 
     def _require_probabilities(self, fitted: Any, place: str) -> None:
-        model = self.boosters[-1].model
+        model = self.models[-1].model
         link, name = model.objective.link, model.objective.name
-        if link is not Link.SOFTMAX and (name != "binary:logistic" or model.outputs > 1):
-            remedy = "Train with binary:logistic or multi:softprob."
+        if link is not Link.SOFTMAX and (not model.objective.binary or model.outputs > 1):
+            remedy = "Train with a logistic or softmax objective."
             raise refusal(
                 fitted, place, f"its model's {name} is not one class's probability", remedy
             )
@@ -85,10 +84,10 @@ class Unwrapper:
     def _calibrated(self, node: Node, fitted: Any, place: str) -> list[Formula]:
         folds = []
         for fold in fitted.calibrated_classifiers_:
-            first = sum(booster.model.outputs for booster in self.boosters)
+            first = sum(trained.model.outputs for trained in self.models)
             inner = self.scores(node, fold.estimator, inside(place, "estimator")).formulas
             self._require_probabilities(fitted, place)
-            margins = [Input(first + i) for i in range(self.boosters[-1].model.outputs)]
+            margins = [Input(first + i) for i in range(self.models[-1].model.outputs)]
             given = list(map(self.finisher.share, inner or self.finisher.probabilities(margins)))
             if len(fold.estimator.classes_) != len(fitted.classes_):
                 raise refusal(fitted, place, "a fold lacks a class", "Fit it with fewer folds.")

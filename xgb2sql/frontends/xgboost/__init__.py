@@ -4,11 +4,14 @@ from dataclasses import replace
 from typing import Any
 
 from xgb2sql.common.errors import Xgb2SqlError, flag
-from xgb2sql.frontends.xgboost.booster import MALFORMED, Booster, own_classes, own_missing
+from xgb2sql.common.json_files import MALFORMED
+from xgb2sql.frontends.source import own_classes
+from xgb2sql.frontends.xgboost.booster import Booster
 from xgb2sql.frontends.xgboost.document import read_document
 from xgb2sql.frontends.xgboost.dump import read_dump
 from xgb2sql.frontends.xgboost.features import with_names
 from xgb2sql.frontends.xgboost.formats import decode
+from xgb2sql.frontends.xgboost.releases import own_missing
 from xgb2sql.options import ModelOptions
 
 
@@ -24,13 +27,20 @@ def read(data: bytes, origin: str, options: ModelOptions) -> Booster:
                 f"{flag('base_score')}, {flag('num_class')} and {flag('num_parallel_tree')}, which "
                 "are for dumps."
             )
-        saved = read_document(content, data)
+        saved = read_document(content)
     except MALFORMED as error:
         cause = f"it lacks {error}" if isinstance(error, KeyError) else str(error)[:200]
         raise Xgb2SqlError(
             f"{origin} is damaged: {cause}. Copy it again, or save it anew with save_model."
         ) from None
     return with_names(replace(saved, content=data), options.feature_names)
+
+
+def is_estimator(fitted: Any) -> bool:
+    """Whether it is one of xgboost's scikit-learn estimators, and predicts as they do."""
+    methods = (getattr(type(fitted), name, None) for name in ("predict", "predict_proba"))
+    modules = {getattr(method, "__module__", "") for method in methods if method}
+    return bool(modules) and all(module.startswith("xgboost.") for module in modules)
 
 
 def read_live(source: Any, options: ModelOptions) -> Booster:
@@ -51,6 +61,6 @@ def read_live(source: Any, options: ModelOptions) -> Booster:
     saved = read(bytes(source.get_booster().save_raw("ubj")), "The estimator", options)
     return replace(
         saved,
-        model=replace(saved.model, missing=own_missing(source.missing)),
+        model=saved.model.with_missing(own_missing(source.missing)),
         classes=own_classes(getattr(source, "classes_", None)),
     )

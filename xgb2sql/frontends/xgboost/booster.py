@@ -1,82 +1,113 @@
-"""A model together with what else its file tells."""
+"""An xgboost model, and what only this library's habits say about it."""
 
-import math
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple, TypeAlias
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Self
 
-from xgb2sql.common.errors import Xgb2SqlError
-from xgb2sql.common.text import counted
-from xgb2sql.ir import float32
-from xgb2sql.ir.model import Label, Link, Model
+from xgb2sql.common.errors import Xgb2SqlError, flag
+from xgb2sql.common.text import counted, listed
+from xgb2sql.frontends.source import ModelOracle, TrainedModel
+from xgb2sql.frontends.xgboost import labels
+from xgb2sql.frontends.xgboost.releases import Change, Release, dotted, own_missing
+from xgb2sql.ir.model import Model
+from xgb2sql.ir.scorer import Scorer
+from xgb2sql.options import Data, ModelOptions
+from xgb2sql.passes.dummies import likely_dummies
+from xgb2sql.passes.edit import first_rounds, up_to_best, with_missing
 
-Release: TypeAlias = tuple[int, ...]
-
-NEWEST_RELEASE = (3, 5)
-MALFORMED = (LookupError, TypeError, ValueError, AttributeError, ArithmeticError)
-LIMITS = {"outputs": 10_000, "features": 2_000_000, "levels in a tree": 300}
-
-
-class Change(NamedTuple):
-    """Only releases on the file's side of this one predict the file as its writer did."""
-
-    release: Release
-    subject: str
+COUNTS = ("count:poisson", "reg:tweedie")
 
 
-@dataclass(frozen=True)
-class Booster:
-    model: Model
-    data: bytes | None = None  # the file as it came, for xgboost; None for a dump
-    release: Release | None = None
+@dataclass(frozen=True, kw_only=True)
+class Booster(TrainedModel):
+    release: Release | None = None  # None for a dump, which xgboost cannot load
     changes: tuple[Change, ...] = ()
-    has_names: bool = True
-    best_iteration: int | None = None
-    stops_at_best: bool = True
-    class_weight: float = 1.0
-    classes: tuple[Label, ...] | None = None
-    content: bytes = b""  # the same, but for a dump too
     damaged_labels: Mapping[int, tuple[bytes, ...]] = field(default_factory=dict)
 
     @property
-    def class_labels(self) -> tuple[Label, ...]:
-        objective, outputs = self.model.objective, self.model.outputs
-        if not objective.classifies:
-            return ()
-        count = outputs if outputs > 1 or objective.link is Link.SOFTMAX else 2
-        return self.classes if self.classes and len(self.classes) == count else (*range(count),)
+    def version(self) -> str | None:
+        return dotted(self.release) if self.release else None
 
-    def describe(self, used: Model) -> str:
-        """What a header says of the model, of which some rounds may be left out."""
-        rounds = self.model.rounds
-        size = counted(len(used.trees), "tree") if rounds else counted(len(used.weights), "weight")
-        cut = f" (the first {used.rounds:,} of {rounds:,} rounds)" if used.rounds < rounds else ""
-        return f"{used.objective.name}, {size}{cut}"
+    def configured(self, options: ModelOptions) -> Model:
+        model = self._chosen_rounds(labels.with_labels(self, options), options)
+        missing = model.missing if options.missing is None else own_missing(options.missing)
+        return with_missing(model, missing)
 
+    def labelled_by(self, data: Data, options: ModelOptions) -> Self:
+        return replace(self, model=labels.labelled_by(data, self, options))
 
-def dotted(release: Release) -> str:
-    """A file from before 1.0 does not record its release."""
-    return "0.x" if release == (0,) else ".".join(map(str, release))
+    def require_labels(self, model: Model) -> None:
+        labels.require_labels(model, self)
 
+    def needs(self, model: Model, options: ModelOptions) -> Iterator[str]:
+        if not self.has_names and model.used:
+            count = len(model.features)
+            yield (
+                f"{flag('feature_names')}, with {count:,} names, unless the columns are f0, f1, ..."
+            )
+        if not options.category_codes and (lacking := model.unlabelled):
+            state = "damaged" if lacking.keys() & self.damaged_labels.keys() else "not stored"
+            names = listed(lacking.values())
+            yield (
+                f"{flag('categories')} or {flag('category_codes', True)}: the labels of {names} "
+                f"are {state}"
+            )
 
-def within_limit(count: int, what: str) -> int:
-    if count > LIMITS[what]:
-        raise Xgb2SqlError(
-            f"The model has more than {LIMITS[what]:,} {what}, which is the limit. "
-            "Train a smaller model."
-        )
-    return count
+    def advice(self, scorer: Scorer) -> Iterator[str]:
+        model = scorer.model
+        if model.rounds < self.model.rounds:
+            yield (
+                f"{flag('iterations', 'all')} matches Booster.predict, which does not stop early, "
+                "and is needed if training went on after the best iteration was recorded"
+            )
+        if not scorer.states_missing:
+            yield (
+                f"{flag('missing')} is needed if training used a stand-in such as -999, or a "
+                "sparse matrix (0)"
+            )
+        if not scorer.preparation and (stems := likely_dummies(model)):
+            yield (
+                f"{flag('dummies', stems)} reads the raw columns, if pd.get_dummies made these "
+                "features"
+            )
+        if model.objective.name in COUNTS and scorer.offset is None:
+            yield f"{flag('offset', 'LN(exposure)')} is needed if training used a base_margin"
 
+    def warnings(self, scorer: Scorer, options: ModelOptions) -> Iterator[str]:
+        if options.iterations in (None, "best") and scorer.model.rounds < self.model.rounds:
+            yield (
+                f"Stopping at the best iteration, after {scorer.model.rounds:,} of "
+                f"{counted(self.model.rounds, 'round')}, as the scikit-learn wrapper does. "
+                f"To match Booster.predict, pass {flag('iterations', 'all')}. Do so too if "
+                "training went on after it had stopped early, since the file then keeps the old "
+                "best iteration."
+            )
 
-def own_missing(value: float | None) -> float | None:
-    """The value as xgboost matches it, or None if it adds nothing to NaN."""
-    return None if value is None or math.isnan(value) else float32.rounded(value)
+    def on_differences(self) -> Iterator[str]:
+        from xgb2sql.frontends.xgboost.oracle import INSTALLED
 
+        if self.release and self.release[:2] != INSTALLED[:2]:
+            yield (
+                f"xgboost {self.version} wrote this model, and the SQL follows that release. "
+                "Install it to rule out a change in xgboost."
+            )
 
-def own_classes(classes: Iterable[Any] | None) -> tuple[Label, ...] | None:
-    """A classifier's labels, or None if they are just 0, 1, 2, ..."""
-    labels = [] if classes is None else list(classes)
-    if labels == list(range(len(labels))):
-        return None
-    whole = all(not isinstance(label, str) and label == int(label) for label in labels)
-    return tuple(map(int if whole else str, labels))
+    def oracle(self, scorer: Scorer) -> ModelOracle:
+        from xgb2sql.frontends.xgboost.oracle import BoosterOracle  # xgboost is slow to load
+
+        return BoosterOracle(self, scorer)
+
+    def _chosen_rounds(self, model: Model, options: ModelOptions) -> Model:
+        choice = options.iterations
+        if choice is None:
+            choice = "best" if self.stops_at_best else "all"
+        if choice == "all":
+            return model
+        if choice == "best":
+            return up_to_best(model, self.best_iteration)
+        if isinstance(choice, str) or not 1 <= choice <= model.rounds:
+            numbers = f", or a number from 1 to {model.rounds}" if model.trees else ""
+            raise Xgb2SqlError(
+                f"{flag('iterations')} cannot be {choice!r} here. Give best or all{numbers}."
+            )
+        return first_rounds(model, choice)

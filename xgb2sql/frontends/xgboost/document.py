@@ -8,19 +8,19 @@ from itertools import takewhile
 from typing import Any
 
 from xgb2sql.common.errors import Xgb2SqlError, note
+from xgb2sql.common.json_files import MALFORMED
+from xgb2sql.frontends.source import own_classes
 from xgb2sql.frontends.xgboost import objectives
-from xgb2sql.frontends.xgboost.booster import (
-    MALFORMED,
+from xgb2sql.frontends.xgboost.booster import Booster
+from xgb2sql.frontends.xgboost.features import stored_features
+from xgb2sql.frontends.xgboost.releases import (
     NEWEST_RELEASE,
-    Booster,
     Change,
     Release,
     dotted,
-    own_classes,
     own_missing,
     within_limit,
 )
-from xgb2sql.frontends.xgboost.features import stored_features
 from xgb2sql.frontends.xgboost.trees import leaf_size, read_tree
 from xgb2sql.ir import float32
 from xgb2sql.ir.model import Model, Tree, Weight
@@ -28,22 +28,22 @@ from xgb2sql.ir.model import Model, Tree, Weight
 VECTOR_LEAVES_MOVED = Change((3, 2), "how vector leaves are stored")
 
 
-def read_document(document: dict[str, Any], data: bytes) -> Booster:
+def read_document(document: dict[str, Any]) -> Booster:
     release = tuple(map(int, document["version"]))
     if release[:2] <= NEWEST_RELEASE:
-        return _read_learner(document["learner"], release, data)
+        return _read_learner(document["learner"], release)
     newer = (
         f"xgboost {dotted(release)} wrote this model, and the newest release known here is "
         f"{dotted(NEWEST_RELEASE)}."
     )
     note(f"{newer} Run xgb2sql verify with that xgboost installed.")
     try:
-        return _read_learner(document["learner"], release, data)
+        return _read_learner(document["learner"], release)
     except MALFORMED:
         raise Xgb2SqlError(f"{newer} Its layout has changed since. Upgrade xgb2sql.") from None
 
 
-def _read_learner(learner: dict[str, Any], release: Release, data: bytes) -> Booster:
+def _read_learner(learner: dict[str, Any], release: Release) -> Booster:
     params, booster = learner["learner_model_param"], learner["gradient_booster"]
     if booster["name"] not in ("gbtree", "dart", "gblinear"):
         raise Xgb2SqlError(
@@ -60,7 +60,7 @@ def _read_learner(learner: dict[str, Any], release: Release, data: bytes) -> Boo
         learner["objective"]["name"], base_score, within_limit(outputs, "outputs"), release
     )
     features, damaged_labels = stored_features(learner, body, release)
-    model = Model(objective, features, intercepts, missing=own_missing(wrapper.get("missing")))
+    model = Model(objective, features, intercepts).with_missing(own_missing(wrapper.get("missing")))
 
     if linear:
         model = _with_weights(model, body["weights"])
@@ -76,10 +76,9 @@ def _read_learner(learner: dict[str, Any], release: Release, data: bytes) -> Boo
 
     best = None if linear else attributes.get("best_iteration")
     return Booster(
-        model,
-        data,
-        release,
-        tuple(changes),
+        model=model,
+        release=release,
+        changes=tuple(changes),
         has_names=bool(learner.get("feature_names")),
         best_iteration=None if best is None else int(best),
         class_weight=float(

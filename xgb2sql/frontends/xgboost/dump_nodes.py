@@ -5,7 +5,8 @@ import re
 from typing import Any, TypeAlias
 
 from xgb2sql.common.errors import Xgb2SqlError, note
-from xgb2sql.frontends.xgboost.formats import SAVE_MODEL, parse_json, spell_infinity
+from xgb2sql.common.json_files import parse_json
+from xgb2sql.frontends.xgboost.formats import SAVE_MODEL, spell_infinity
 from xgb2sql.ir import float32
 
 Nodes: TypeAlias = dict[int, dict[str, Any]]  # with the keys that a JSON dump uses

@@ -8,7 +8,8 @@ from typing import Any
 
 from xgb2sql.common.errors import Xgb2SqlError, flag
 from xgb2sql.common.text import listed
-from xgb2sql.frontends.xgboost.booster import Booster, Release, within_limit
+from xgb2sql.frontends.xgboost.booster import Booster
+from xgb2sql.frontends.xgboost.releases import Release, within_limit
 from xgb2sql.ir.model import Feature, Label
 
 

@@ -1,10 +1,10 @@
 """Tell what a file is by its content, since extensions lie."""
 
-import json
 import re
 from typing import Any
 
 from xgb2sql.common.errors import Xgb2SqlError
+from xgb2sql.common.json_files import as_text, parse_json
 from xgb2sql.frontends.xgboost import binary, ubjson
 from xgb2sql.frontends.xgboost.bundles import refuse_archive
 
@@ -60,31 +60,9 @@ def is_ubjson(data: bytes) -> bool:
     return re.match(rb"\{[LlIiU#]", data) is not None
 
 
-def as_text(data: bytes, origin: str) -> str:
-    try:
-        return data.decode(json.detect_encoding(data))
-    except UnicodeDecodeError as error:
-        raise Xgb2SqlError(
-            f"{origin} is not UTF-8 text (see byte {error.start:,}). If it is the right file, "
-            "save it as UTF-8."
-        ) from None
-
-
 def spell_infinity(dump: str) -> str:
     """JSON dumps print an infinite threshold as C does."""
     return re.sub(r'("split_condition":\s*-?)inf\b', r"\1Infinity", dump)
-
-
-def parse_json(text: str, origin: str) -> Any:
-    try:
-        return json.loads(text)
-    except json.JSONDecodeError as error:
-        raise Xgb2SqlError(
-            f"{origin} is cut off or is not valid JSON (line {error.lineno}, column "
-            f"{error.colno}: {error.msg.removesuffix(' at')}). Mend it there, or save it again."
-        ) from None
-    except RecursionError:
-        raise Xgb2SqlError(f"{origin} is nested too deeply to be read. Check the path.") from None
 
 
 def _model_document(document: dict[str, Any], origin: str) -> dict[str, Any]:

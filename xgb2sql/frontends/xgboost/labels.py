@@ -6,18 +6,20 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import accumulate, pairwise
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from xgb2sql.common.errors import Xgb2SqlError, flag, note
-from xgb2sql.common.files import read_bytes
+from xgb2sql.common.json_files import read_json
 from xgb2sql.common.text import listed, suggest
-from xgb2sql.frontends.xgboost.booster import Booster, dotted
-from xgb2sql.frontends.xgboost.formats import as_text, parse_json
+from xgb2sql.frontends.xgboost.releases import dotted
 from xgb2sql.ir.model import Among, Label, Model
 from xgb2sql.options import Categories, ModelOptions
 
+if TYPE_CHECKING:
+    from xgb2sql.frontends.xgboost.booster import Booster
 
-def with_labels(saved: Booster, options: ModelOptions) -> Model:
+
+def with_labels(saved: "Booster", options: ModelOptions) -> Model:
     """The model with the labels that the options give, in place of those stored."""
     features = list(saved.model.features)
     categorical = {f.name: index for index, f in enumerate(features) if f.kind == "category"}
@@ -29,7 +31,7 @@ def with_labels(saved: Booster, options: ModelOptions) -> Model:
             labels = _labels(name, given)
             _check_against_model(saved, categorical[name], labels)
             features[categorical[name]] = replace(features[categorical[name]], labels=labels)
-        elif saved.data is not None:  # a dump does not show the features that no split uses
+        elif saved.release:  # a dump does not show the features that no split uses
             remedy = suggest(name, categorical) if categorical else "The model has none."
             raise Xgb2SqlError(
                 f"{flag('categories')}: {name!r} is not a categorical feature. {remedy}"
@@ -40,33 +42,29 @@ def with_labels(saved: Booster, options: ModelOptions) -> Model:
     return model
 
 
-def labelled_by(frame: Any, saved: Booster, options: ModelOptions) -> Booster:
+def labelled_by(frame: Any, saved: "Booster", options: ModelOptions) -> Model:
     """Labels that are lacking come from a pandas frame's categories, as in xgboost up to 3.0."""
     if options.category_codes or not hasattr(frame, "select_dtypes"):
-        return saved
+        return saved.model
     kinds = {str(name): kind for name, kind in frame.select_dtypes("category").dtypes.items()}
     given, features, taken = _load(options.categories), list(saved.model.features), []
-    for index, name in unlabelled(saved.model).items():
+    for index, name in saved.model.unlabelled.items():
         if name in kinds and name not in given:
             labels = _labels(name, kinds[name].categories)
             _check_against_model(saved, index, labels)
             features[index] = replace(features[index], labels=labels)
             taken.append(name)
     if not taken:
-        return saved
+        return saved.model
     note(
         f"The labels of {listed(taken)} are taken from the frame's categories. They must be those "
         "of training, in the same order."
     )
-    return replace(saved, model=replace(saved.model, features=tuple(features)))
+    return replace(saved.model, features=tuple(features))
 
 
-def unlabelled(model: Model) -> dict[int, str]:
-    return {i: f.name for i, f in model.used.items() if f.kind == "category" and not f.labels}
-
-
-def require_labels(model: Model, saved: Booster) -> None:
-    if not (lacking := unlabelled(model)):
+def require_labels(model: Model, saved: "Booster") -> None:
+    if not (lacking := model.unlabelled):
         return
     cause = f"The model does not store the labels of {listed(lacking.values())}."
     if saved.release and lacking.keys() & saved.damaged_labels.keys():
@@ -88,7 +86,7 @@ def _load(categories: Categories | None) -> Mapping[str, Any]:
     if categories is None or isinstance(categories, Mapping):
         return categories or {}
     path = Path(categories)
-    content = parse_json(as_text(read_bytes(path), str(path)), str(path))
+    content = read_json(path)
     if not isinstance(content, dict):
         raise Xgb2SqlError(f'{path} should be of the form {{"feature": ["label of code 0", ...]}}.')
     return content
@@ -112,7 +110,7 @@ def _labels(name: str, given: Any) -> tuple[Label, ...]:
     return tuple(labels)
 
 
-def _check_against_model(saved: Booster, index: int, labels: Sequence[Label]) -> None:
+def _check_against_model(saved: "Booster", index: int, labels: Sequence[Label]) -> None:
     feature, remains = saved.model.features[index], saved.damaged_labels.get(index)
     stored = feature.labels or remains
     if stored and len(stored) != len(labels):

@@ -6,7 +6,7 @@ from itertools import pairwise
 
 from xgb2sql.common.errors import Xgb2SqlError
 from xgb2sql.common.text import suggest
-from xgb2sql.frontends.xgboost.booster import Change, Release
+from xgb2sql.frontends.xgboost.releases import Change, Release
 from xgb2sql.ir import float32
 from xgb2sql.ir.model import Link, Objective
 
@@ -20,7 +20,7 @@ EPSILON = float32.rounded(1e-6)
 OBJECTIVES = {
     objective.name: objective
     for objective in (
-        Objective("binary:logistic", Link.LOGISTIC, classifies=True, log_odds=True),
+        Objective("binary:logistic", Link.LOGISTIC, classifies=True, log_odds=True, binary=True),
         Objective("binary:logitraw", Link.IDENTITY, log_odds=True),
         Objective("binary:hinge", Link.STEP, classifies=True),
         Objective("multi:softprob", Link.SOFTMAX, classifies=True, log_odds=True),

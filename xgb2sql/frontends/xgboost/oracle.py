@@ -12,15 +12,16 @@ import numpy as np
 import xgboost
 
 from xgb2sql.common.errors import Xgb2SqlError, flag
-from xgb2sql.frontends.source import Predictions
+from xgb2sql.frontends.source import Batch, Predictions
 from xgb2sql.frontends.xgboost.binary import LAST_WRITER, is_binary
-from xgb2sql.frontends.xgboost.booster import Booster, Release, dotted
+from xgb2sql.frontends.xgboost.booster import Booster
 from xgb2sql.frontends.xgboost.formats import is_ubjson
+from xgb2sql.frontends.xgboost.releases import Release, dotted
 from xgb2sql.ir import float32
 from xgb2sql.ir.columns import SPELLED_MISSING, Value
-from xgb2sql.ir.routing import Array
+from xgb2sql.ir.evaluation import Array
+from xgb2sql.ir.features import encoded, offset_of
 from xgb2sql.ir.scorer import Scorer
-from xgb2sql.verification.values import encoded
 
 INSTALLED: Release = tuple(map(int, re.findall(r"\d+", xgboost.__version__)[:3]))
 OLDEST_SUPPORTED = (2, 1)
@@ -39,19 +40,19 @@ class BoosterOracle:
     name = f"xgboost {dotted(INSTALLED)}"
 
     def __init__(self, saved: Booster, scorer: Scorer) -> None:
-        if saved.data is None or saved.release is None:
+        if saved.release is None:
             raise Xgb2SqlError(f"xgboost cannot load a dump. Instead, {_own_predictions()}.")
         self._scorer, self._stored, self._release = scorer, saved.model, saved.release
         for change in saved.changes:
             if (saved.release < change.release) != (change.release > INSTALLED):
                 raise self._unfit(f"{change.subject} changed in {dotted(change.release)}")
-        if is_binary(saved.data) and INSTALLED[:2] > LAST_WRITER:
+        if is_binary(saved.content) and INSTALLED[:2] > LAST_WRITER:
             raise Xgb2SqlError(
                 f"This model is in the old binary format, which xgboost {dotted(INSTALLED)} cannot "
                 "load, so it cannot check the SQL. Install 'xgboost<3.1', or "
                 f"{_own_predictions()}."
             )
-        data = _as_xgboost_writes(saved.data)
+        data = _as_xgboost_writes(saved.content)
         # A file from another release can crash the process, so another process goes first.
         if saved.release[:2] != INSTALLED[:2] and _fails_trial(data):
             raise self._unfit("it fails to load the file")
@@ -65,11 +66,19 @@ class BoosterOracle:
                 "If the file was edited, save it again from xgboost."
             ) from None
 
-    def predict(self, columns: Mapping[int, Sequence[Value]], rows: int) -> Predictions:
-        scorer, (matrix, settings) = self._scorer, self._inputs(columns, rows)
+    def predict(self, batch: Batch) -> Predictions:
+        offset = offset_of(self._scorer, batch.columns)
+        predictions = self.predict_features(self._features(batch), offset)
+        return predictions.transformed(self._scorer.transform)
+
+    def contributions(self, batch: Batch) -> Array:
+        return self.explain_features(self._features(batch), offset_of(self._scorer, batch.columns))
+
+    def predict_features(self, features: Any, offset: Array | None = None) -> Predictions:
+        settings, rows = self._settings(offset), features.shape[0]
         try:
             if not self._stored.trees:  # a linear model takes only a DMatrix
-                data = xgboost.DMatrix(matrix, **settings)
+                data = xgboost.DMatrix(features, **settings)
                 results = [
                     self._booster.predict(data, output_margin=margin, validate_features=False)
                     for margin in (False, True)
@@ -78,25 +87,21 @@ class BoosterOracle:
                 settings["iteration_range"] = self._rounds
                 results = [
                     self._booster.inplace_predict(
-                        matrix, predict_type=kind, validate_features=False, **settings
+                        features, predict_type=kind, validate_features=False, **settings
                     )
                     for kind in ("value", "margin")
                 ]
         except xgboost.core.XGBoostError as error:
             raise Xgb2SqlError(f"xgboost cannot score these rows: {_cause(error)}.") from None
         values, margins = (np.array(result, np.float64).reshape(rows, -1) for result in results)
-        if scorer.offset is not None:
-            absent = np.isnan(np.array(columns[scorer.offset], float))
-            values[absent] = margins[absent] = np.nan
-        return transformed(Predictions(values, margins), self._scorer)
+        if offset is not None:
+            values[np.isnan(offset)] = margins[np.isnan(offset)] = np.nan
+        return Predictions(values, margins)
 
-    def contributions(
-        self, columns: Mapping[int, Sequence[Value]], rows: int, features: Array | None = None
-    ) -> Array:
-        """`features` are those that a pipeline made of the columns."""
-        matrix, settings = self._inputs(columns, rows, features)
-        finite = np.clip(matrix, -float32.LARGEST, float32.LARGEST)  # a DMatrix refuses infinity
-        finite[np.isinf(matrix) & (matrix == settings["missing"])] = np.nan
+    def explain_features(self, features: Array, offset: Array | None = None) -> Array:
+        settings = self._settings(offset)
+        finite = np.clip(features, -float32.LARGEST, float32.LARGEST)  # a DMatrix refuses infinity
+        finite[np.isinf(features) & (features == settings["missing"])] = np.nan
         try:
             found = self._booster.predict(
                 xgboost.DMatrix(finite, **settings),
@@ -110,18 +115,19 @@ class BoosterOracle:
                 f"Install a later release, or leave out {flag('contributions', True)} and "
                 f"{flag('reasons')}."
             ) from None
-        return np.array(found, np.float64).reshape(rows, self._scorer.model.outputs, -1)
+        return np.array(found, np.float64).reshape(len(features), self._scorer.model.outputs, -1)
 
-    def _inputs(
-        self, columns: Mapping[int, Sequence[Value]], rows: int, features: Array | None = None
-    ) -> tuple[Array, dict[str, Any]]:
-        scorer, model = self._scorer, self._scorer.model
-        matrix = np.full((rows, len(model.features)), np.nan) if features is None else features
-        for feature in model.used if features is None else ():
-            matrix[:, feature] = self._feature(feature, columns)
-        offset = None if scorer.offset is None else np.array(columns[scorer.offset], float)
-        return matrix, {
-            "missing": np.nan if model.missing is None else model.missing,
+    def _features(self, batch: Batch) -> Array:
+        model = self._scorer.model
+        matrix = np.full((batch.rows, len(model.features)), np.nan)
+        for feature in model.used:
+            matrix[:, feature] = self._feature(feature, batch.columns)
+        return matrix
+
+    def _settings(self, offset: Array | None) -> dict[str, Any]:
+        missing = self._scorer.model.missing
+        return {
+            "missing": np.nan if missing is None else missing,
             "base_margin": None if offset is None else np.nan_to_num(offset),
         }
 
@@ -151,14 +157,6 @@ class BoosterOracle:
             f"{dotted(INSTALLED)} cannot stand in: {reason}. "
             f"This says nothing against the SQL. {remedy}"
         )
-
-
-def transformed(predictions: Predictions, scorer: Scorer) -> Predictions:
-    """With --transform applied as its user would."""
-    if not (transform := scorer.settings.get("transform")):
-        return predictions
-    with np.errstate(over="ignore"):
-        return predictions._replace(values=getattr(np, str(transform))(predictions.values))
 
 
 def _own_predictions() -> str:

@@ -40,7 +40,7 @@ def require_probabilities(scorer: Scorer) -> None:
     if not scorer.gives_probabilities:
         raise Xgb2SqlError(
             f"Calibration compares probabilities, and {objective.name} gives none. It takes "
-            "binary:logistic, reg:logistic, multi:softprob and multi:softmax."
+            "a model with a logistic or softmax objective."
         )
     if scorer.scores > 1 and not scorer.multiclass:
         raise Xgb2SqlError(

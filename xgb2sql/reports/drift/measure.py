@@ -95,7 +95,7 @@ def _labels(table: Table, x: str, column: Column) -> Labels:
         return [label for (label,) in table.engine.rows(query)]
 
     unlisted = commonest("NOT IN") if column.may_lack_first else []
-    dropped = set(unlisted) - set(column.strangers(unlisted))
+    dropped = set(unlisted) - set(column.unseen(unlisted))
     labels = [*dropped, *commonest("IN")][:MAX_LABEL_BINS]
     return Labels(tuple(label if column.is_text else int(label) for label in labels))
 

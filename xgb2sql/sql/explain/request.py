@@ -8,9 +8,8 @@ import sqlglot
 from sqlglot import exp
 
 from xgb2sql.common.errors import Xgb2SqlError, flag
-from xgb2sql.common.files import read_bytes
+from xgb2sql.common.json_files import read_json
 from xgb2sql.common.text import counted, listed, suggest
-from xgb2sql.frontends.xgboost.formats import as_text, parse_json
 from xgb2sql.ir.explanation import Explanation
 from xgb2sql.ir.model import splits
 from xgb2sql.ir.outputs import outputs_of
@@ -171,7 +170,7 @@ def _labels(scorer: Scorer, options: SqlOptions) -> Mapping[str, str]:
 
 
 def _read_labels(path: Path) -> Mapping[str, Any]:
-    labels = parse_json(as_text(read_bytes(path), str(path)), str(path))
+    labels = read_json(path)
     if not isinstance(labels, dict):
         raise Xgb2SqlError(f'{path} should be of the form {{"column": "words", ...}}.')
     return labels

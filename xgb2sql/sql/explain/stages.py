@@ -169,7 +169,7 @@ def _bin_of(value: str, feature: Feature, bins: Bins, skipped: str | None, diale
     for number, code in enumerate(bins.codes, start=FIRST_BIN + 1):
         label = dialect.member(feature.labels[code] if feature.labels else code)
         cases.append(f"WHEN {value} = {label} THEN {number}")
-    starts = [t if feature.exact else float32.boundary(t) for t in bins.thresholds]
+    starts = list(map(feature.boundary, bins.thresholds))
     return f"CASE {' '.join(cases)} ELSE {_rank(value, starts, dialect)} END"
 
 

@@ -36,8 +36,8 @@ def advise(job: Job) -> None:
     advise_on_columns(job)
     publisher_for(job).advise_on_query()
     scorer = job.scorer
-    by_default = scorer.cut == Cut() and "threshold" not in scorer.settings
-    if by_default and scorer.shifts and scorer.model.objective.name == "binary:logistic":
+    by_default = scorer.cut == Cut() and not scorer.states_threshold
+    if by_default and scorer.shifts and scorer.model.objective.binary:
         note(
             "predicted_class compares the rebalanced probability with 0.5, which few rows of a "
             f"rare class reach. Choose your own cut with {flag('threshold')}."

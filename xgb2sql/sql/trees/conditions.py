@@ -3,7 +3,6 @@
 import math
 from collections.abc import Mapping
 
-from xgb2sql.ir import float32
 from xgb2sql.ir.model import Among, Below, Model, Rule
 from xgb2sql.sql.syntax.dialect import Dialect
 from xgb2sql.sql.syntax.names import Names
@@ -62,8 +61,7 @@ class Conditions:
 
     def _compare(self, column: str, feature: int, threshold: float, left: bool) -> str:
         """`float32(x) < threshold`, or its opposite, for a double x."""
-        exact = self.model.features[feature].exact
-        point, stays_below = (threshold, False) if exact else float32.midpoint(threshold)
+        point, stays_below = self.model.features[feature].comparison(threshold)
         below, above = ("<=", ">") if stays_below else ("<", ">=")
         return f"{column} {below if left else above} {self.dialect.number(point)}"
 

@@ -94,7 +94,7 @@ class LookupWriter(TreeWriter):
 
     def _position_and_boundary(self, rule: Below) -> tuple[str, str]:
         column, boundary = self.conditions.filled(rule), rule.threshold
-        if not self.conditions.model.features[rule.feature].exact:
+        if self.conditions.model.features[rule.feature].precision == "float32":
             column, boundary = self.as_float32(column, rule.threshold)
         return str(self._positions.setdefault(column, len(self._positions) + 1)), repr(boundary)
 

@@ -133,7 +133,7 @@ class WalkWriter(TreeWriter):
         position = self._positions[isinstance(rule, Among), column]
         position *= -1 if rule.missing_left else 1
         if isinstance(rule, Below):
-            return position, rule.threshold if feature.exact else float32.boundary(rule.threshold)
+            return position, feature.boundary(rule.threshold)
         members = sorted(rule.codes)
         if feature.labels:
             known = self._numbered.setdefault(column, {})

@@ -3,9 +3,10 @@
 from collections.abc import Callable, Mapping, Sequence
 from functools import reduce
 from itertools import product
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 from xgb2sql.ir.float32 import ROUNDOFF
 from xgb2sql.ir.formulas import (
@@ -20,8 +21,8 @@ from xgb2sql.ir.formulas import (
     Steps,
     parts,
 )
-from xgb2sql.ir.routing import Array
 
+Array: TypeAlias = NDArray[Any]
 EXP_ULPS = 4  # float32's exp and log are a few roundings off
 
 FUNCTIONS: dict[Function, Callable[..., Any]] = {

@@ -1,6 +1,6 @@
 """Signs that a model was trained on a sparse matrix, in which a zero is absent and so missing.
 
-To part present values from missing ones, xgboost sets a threshold just beyond them all: at
+To part present values from missing ones, training sets a threshold just beyond them all: at
 `v + |v| + e` for the largest, or `v - |v| - e` for the smallest, where e is 1e-5 or 1e-6. Dense
 data with gaps has such splits too, but also splits that part 0 from 1, which sparse data cannot
 have. So the features that point each way are counted.

@@ -1,0 +1,89 @@
+"""Raw rows as the trees see them, and the side of a split that each takes."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from xgb2sql.ir import float32
+from xgb2sql.ir.columns import Column, Value
+from xgb2sql.ir.evaluation import Array, evaluate
+from xgb2sql.ir.formulas import Formula, Preparation
+from xgb2sql.ir.model import Below, Feature, Rule
+from xgb2sql.ir.scorer import Scorer
+
+UNSEEN = float(2**24 - 1)  # a valid code that no model reaches
+
+
+def encoded(column: Column, values: Sequence[Any], missing: float | None) -> Array:
+    """Doubles, with NaN for NULL. Rounding them, and matching `missing`, is left to xgboost."""
+    if not column.labels:
+        return np.array(values, np.float64)
+    codes: dict[Value, float] = {label: code for code, label in enumerate(column.labels)}
+
+    def code(value: Any) -> float:
+        if value is None or value != value:
+            return math.nan
+        if column.is_text:  # training's labels came from Python's str, if from anything else
+            return codes.get(str(value), UNSEEN)
+        number = float(value) if isinstance(value, str) else value
+        return codes.get(number, math.nan if float32.rounded(number) == missing else UNSEEN)
+
+    return np.array([codes[v] if v in codes else code(v) for v in values], np.float64)
+
+
+class Seen(NamedTuple):
+    """Raw columns, as they reach the trees."""
+
+    features: dict[int, Array]  # each in its own precision, with NaN for missing
+    offset: Array
+    rejected: Array  # the rows that get no score
+
+
+def prepared(
+    scorer: Scorer,
+    values: Mapping[int, Sequence[Value]],
+    rows: int,
+    required: Sequence[Formula] | None = None,
+) -> Seen:
+    """`values` has every used column, or just one with what is `required` of it alone."""
+    numbers = {i: encoded(scorer.columns[i], values[i], scorer.missing_in(i)) for i in values}
+    preparation = scorer.preparation or Preparation(())
+    known = scorer.features_of[min(values)] if len(values) == 1 else list(scorer.model.used)
+    required = preparation.required if required is None else required
+    found = evaluate([*map(scorer.formula, known), *required], preparation, numbers, rows)
+    offset = numbers[scorer.offset] if scorer.offset in numbers else np.zeros(rows)
+    return Seen(
+        {f: as_seen(x, scorer.model.features[f]) for f, x in zip(known, found, strict=False)},
+        np.nan_to_num(offset),
+        np.isnan([offset, *found[len(known) :]]).any(axis=0),
+    )
+
+
+def offset_of(scorer: Scorer, values: Mapping[int, Sequence[Value]]) -> Array | None:
+    return None if scorer.offset is None else np.array(values[scorer.offset], float)
+
+
+def feature_matrix(scorer: Scorer, values: Mapping[int, Sequence[Value]], rows: int) -> Array:
+    """The features by our own formulas, for where the user's code cannot be asked for them."""
+    matrix = np.full((rows, len(scorer.model.features)), np.nan)
+    for index, seen in prepared(scorer, values, rows).features.items():
+        matrix[:, index] = seen
+    return matrix
+
+
+def as_seen(values: Array, feature: Feature) -> Array:
+    """The values in the feature's precision, with NaN for all that are missing."""
+    with np.errstate(over="ignore"):
+        seen = values.astype(np.float32 if feature.precision == "float32" else np.float64)
+    if feature.missing is not None:
+        seen[seen == feature.missing] = np.nan
+    return seen
+
+
+def goes_left(rule: Rule, seen: Array) -> Array:
+    if isinstance(rule, Below):
+        return ~(seen >= rule.threshold) if rule.missing_left else seen < rule.threshold
+    listed = np.isin(np.floor(seen), list(rule.codes))
+    return np.where(np.isnan(seen), rule.missing_left, ~listed)
