@@ -215,7 +215,7 @@ def test_null_is_the_missing_marker_that_training_saw(duck):
     found, nan = Case(fitted, rows), rows.assign(job=rows.job.where(rows.job.notna(), np.nan))
     assert not np.allclose(fitted.predict_proba(rows), fitted.predict_proba(nan))
     found.check(found.score(duck))
-    assert found.predictor.verify(data=nan)
+    assert found.predictor.verify(data=rows) and not found.predictor.verify(data=nan)
 
 
 @pytest.mark.parametrize("numbers", ["float64", "float32"])
@@ -352,7 +352,7 @@ def test_early_stopping_holds_inside_a_pipeline(duck):
     [
         (
             "sigmoid",
-            "frontends.sklearn.postprocessing.Finisher._sigmoids_input",
+            "frontends.sklearn.postprocessing.Postprocessor._sigmoids_input",
             lambda _, p: call("multiply", p, 1.01),
         ),
         ("pca", "preparation.steps._scaled", lambda x, *_: x),

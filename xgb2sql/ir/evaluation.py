@@ -18,7 +18,7 @@ from xgb2sql.ir.formulas import (
     Lookup,
     Ramp,
     Shared,
-    Steps,
+    StepFunction,
     parts,
 )
 
@@ -90,10 +90,10 @@ def _applied(formula: Formula, arguments: list[Array]) -> Array:
         return np.asarray(FUNCTIONS[formula.function](*arguments))
     if isinstance(formula, Ramp):
         return np.asarray(np.interp(arguments[0], formula.points, formula.values))
-    if not isinstance(formula, Steps | Lookup):
+    if not isinstance(formula, StepFunction | Lookup):
         return np.array(formula)
     (x,) = arguments
-    if isinstance(formula, Steps):
+    if isinstance(formula, StepFunction):
         table, places = formula.values, np.searchsorted(formula.cuts, x, side="right")
     else:
         table, places = (*formula.values, formula.when_unseen), np.fmin(x, len(formula.values))

@@ -46,7 +46,7 @@ class Call:
 
 
 @dataclass(frozen=True)
-class Steps:
+class StepFunction:
     """Constant between cuts. The first value holds below the first cut, the next from there."""
 
     source: Input | Shared
@@ -74,7 +74,7 @@ class Ramp:
     values: tuple[float, ...]
 
 
-Formula: TypeAlias = float | Input | Shared | Call | Steps | Lookup | Ramp
+Formula: TypeAlias = float | Input | Shared | Call | StepFunction | Lookup | Ramp
 
 
 def call(function: Function, *arguments: Formula) -> Call:
@@ -84,7 +84,7 @@ def call(function: Function, *arguments: Formula) -> Call:
 def parts(formula: Formula) -> tuple[Formula, ...]:
     if isinstance(formula, Call):
         return formula.arguments
-    return (formula.source,) if isinstance(formula, Steps | Lookup | Ramp) else ()
+    return (formula.source,) if isinstance(formula, StepFunction | Lookup | Ramp) else ()
 
 
 def spelled(formula: Formula) -> object:
@@ -96,7 +96,7 @@ def spelled(formula: Formula) -> object:
             return "shared", formula.index
         case Call():
             return formula.function, *map(spelled, formula.arguments)
-        case Steps(source=source):
+        case StepFunction(source=source):
             return "steps", spelled(source), formula.cuts, formula.values, formula.when_missing
         case Lookup(source=source, values=values):
             return "lookup", spelled(source), values, formula.when_unseen, formula.when_missing
@@ -113,7 +113,9 @@ def from_spelling(spelling: Any) -> Any:
         return Input(first) if kind == "input" else Shared(first)
     if kind in get_args(Function):
         return call(kind, *map(from_spelling, (first, *rest)))
-    return {"steps": Steps, "lookup": Lookup, "ramp": Ramp}[kind](from_spelling(first), *rest)
+    return {"steps": StepFunction, "lookup": Lookup, "ramp": Ramp}[kind](
+        from_spelling(first), *rest
+    )
 
 
 @dataclass(frozen=True)
@@ -136,7 +138,7 @@ class Formulas:
 class Preparation(Formulas):
     """From the input columns to the features. The results are the features, in order."""
 
-    required: tuple[Steps | Lookup, ...] = ()  # a row has no score if one of them is missing
+    required: tuple[StepFunction | Lookup, ...] = ()  # a row has no score if one of them is missing
     # For generated rows, by column: likely values, and whether its type in Python has no NULL.
     samples: Mapping[int, tuple[float, ...]] = field(default_factory=dict)
     never_null: tuple[int, ...] = ()

@@ -9,7 +9,7 @@ from itertools import groupby
 from xgb2sql.common.errors import Xgb2SqlError, flag, note
 from xgb2sql.common.text import listed, suggest
 from xgb2sql.ir.columns import SPELLED_MISSING, Column
-from xgb2sql.ir.formulas import Formula, Input, Lookup, Preparation, Steps
+from xgb2sql.ir.formulas import Formula, Input, Lookup, Preparation, StepFunction
 from xgb2sql.ir.model import Below, Model
 
 NUMBER = re.compile(r"-?\d+\.\d+")  # whole numbers are matched as text, which suits either type
@@ -117,6 +117,6 @@ def _dummy(source: Input, column: Column, label: str, missing: float | None) -> 
         values = tuple(yes if own == label else no for own in column.labels)
         return Lookup(source, values, no, yes if label in SPELLED_MISSING else no)
     if label in SPELLED_MISSING:
-        return Steps(source, (), (no,), yes)
+        return StepFunction(source, (), (no,), yes)
     point = float(label == "True" if column.kind == "boolean" else label)
-    return Steps(source, (point, math.nextafter(point, math.inf)), (no, yes, no), no)
+    return StepFunction(source, (point, math.nextafter(point, math.inf)), (no, yes, no), no)

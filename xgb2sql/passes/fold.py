@@ -12,7 +12,7 @@ from functools import cache
 from itertools import groupby
 from typing import NamedTuple
 
-from xgb2sql.ir.formulas import Formula, Input, Lookup, Steps, call
+from xgb2sql.ir.formulas import Formula, Input, Lookup, StepFunction, call
 from xgb2sql.ir.model import Among, Below, Feature, Model, Node, Rule, Split
 from xgb2sql.ir.scorer import Scorer
 
@@ -36,7 +36,7 @@ def fold(model: Model, scorer: Scorer) -> Folded:
         formula, found = formulas[index], None
         if isinstance(formula, Lookup):
             found = _labels(formula, scorer)
-        elif isinstance(formula, Steps) and features[index].kind != "category":
+        elif isinstance(formula, StepFunction) and features[index].kind != "category":
             found = _thresholds(formula, features[index], scorer)
         if found:
             features[index], formulas[index] = found.feature, found.formula
@@ -76,7 +76,7 @@ def _labels(lookup: Lookup, scorer: Scorer) -> _Fold:
     return _Fold(Feature(column.name, "category", column.labels), lookup.source, rule)
 
 
-def _thresholds(steps: Steps, feature: Feature, scorer: Scorer) -> _Fold | None:
+def _thresholds(steps: StepFunction, feature: Feature, scorer: Scorer) -> _Fold | None:
     """None unless the feature rises with its source, wherever it is not missing."""
     starts = (-math.inf, *steps.cuts)
     ends = (*(math.nextafter(cut, -math.inf) for cut in steps.cuts), math.inf)

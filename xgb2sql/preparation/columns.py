@@ -12,48 +12,44 @@ import pandas as pd
 from xgb2sql.common.errors import Xgb2SqlError, flag
 from xgb2sql.common.text import listed
 from xgb2sql.ir.columns import EXACT_IN_A_DOUBLE, Column
-from xgb2sql.preparation.features import Member
-from xgb2sql.preparation.graph import Graph
-from xgb2sql.preparation.schema import Raw, dtype_of
+from xgb2sql.preparation.graph import Graph, ModelInput
+from xgb2sql.preparation.schema import RawColumn, dtype_of
 
 
 @dataclass
-class Evidence:
+class TypeEvidence:
     """What shows a raw column's type."""
 
     shown: Any = None  # its series, in the user's rows
     labels: list[Any] = field(default_factory=list)  # those that encoders know
-    fillers: list[Any] = field(default_factory=list)  # imputers', whose texts may fill numbers too
-    reaches_xgboost: bool = False  # unchanged
+    fillers: list[Any] = field(default_factory=list)  # an imputer's; text may fill numbers too
+    reaches_the_model: bool = False  # unchanged
 
 
 def raw_columns(
-    graph: Graph, members: Sequence[Member], names: list[str], shown: list[Any]
-) -> Iterator[Raw]:
-    """A column's labels are known to the steps that it reaches unchanged, or to xgboost."""
-    found = {s.source: Evidence(own) for s, own in zip(graph.raw.signals, shown, strict=True)}
-    for step, before, _ in graph.uses:
+    graph: Graph, inputs: Sequence[ModelInput], names: list[str], shown: list[Any]
+) -> Iterator[RawColumn]:
+    """A column's labels are known to the steps that it reaches unchanged, or to the model."""
+    found = {s.domain: TypeEvidence(own) for s, own in zip(graph.raw.columns, shown, strict=True)}
+    for step, before, _ in graph.applied:
         for position, labels in step.labels.items():
-            if (signal := before.signals[position]).is_raw:
-                evidence = found[signal.source]
+            if (column := before.columns[position]).is_raw:
+                evidence = found[column.domain]
                 (evidence.labels if step.on_training_values else evidence.fillers).extend(labels)
                 if getattr(labels, "dtype", None) == np.object_ and pd.isna(labels).all():
                     evidence.fillers.append("")  # a text column that was always missing
     native = {
-        signal.source: member.model.features[signal.position]
-        for member in members
-        for signal in member.node.signals
-        if signal.is_raw
+        column.domain: feature for each in inputs for column, feature in each.pairs if column.is_raw
     }
-    for (source, evidence), name in zip(found.items(), names, strict=True):
-        feature, own = native.get(source), evidence.shown
-        evidence.reaches_xgboost = feature is not None
+    for (domain, evidence), name in zip(found.items(), names, strict=True):
+        feature, own = native.get(domain), evidence.shown
+        evidence.reaches_the_model = feature is not None
         if feature and feature.kind == "boolean" and own is None:
             evidence.shown = pd.Series([False])
         if feature and feature.kind == "category" and graph.names:
             is_categorical = own is not None and own.dtype == "category"
             if labels := feature.labels or (own.cat.categories.tolist() if is_categorical else ()):
-                yield Raw(Column(name, "category", tuple(labels)), "category")
+                yield RawColumn(Column(name, "category", tuple(labels)), "category")
                 continue
             if own is None or not pd.api.types.is_numeric_dtype(own):
                 raise Xgb2SqlError(
@@ -63,7 +59,7 @@ def raw_columns(
         yield _raw_column(name, evidence)
 
 
-def _raw_column(name: str, evidence: Evidence) -> Raw:
+def _raw_column(name: str, evidence: TypeEvidence) -> RawColumn:
     shown, seen = evidence.shown, [*evidence.labels, *evidence.fillers]
     markers = {x is None for x in evidence.labels if pd.isna(x)}
     if len(markers) > 1:
@@ -71,6 +67,8 @@ def _raw_column(name: str, evidence: Evidence) -> Raw:
             f"In {name!r} the pipeline takes None and NaN for two labels, and a table has only "
             "NULL. Make them one, with frame.fillna(np.nan), and fit again."
         )
+    if not markers and shown is not None and shown.dtype == object:
+        seen += list(shown[shown.isna()][:1])  # training saw no marker, so these rows show it
     null = None if any(x is None for x in seen) else math.nan
     labels = [
         x.item() if isinstance(x, np.generic) else x for x in evidence.labels if not pd.isna(x)
@@ -84,11 +82,13 @@ def _raw_column(name: str, evidence: Evidence) -> Raw:
             "Make them text, in the table and for training."
         )
     holds = None if shown is None else pd.api.types.infer_dtype(np.asarray(shown))
-    has_numbers = others or evidence.reaches_xgboost or holds not in (None, "string", "empty")
+    has_numbers = others or evidence.reaches_the_model or holds not in (None, "string", "empty")
     if texts or (fillers and not has_numbers):
-        return Raw(Column(name, "category", tuple(sorted(texts | fillers))), "object", null)
+        return RawColumn(Column(name, "category", tuple(sorted(texts | fillers))), "object", null)
     if any(isinstance(x, Integral) and abs(int(x)) >= EXACT_IN_A_DOUBLE for x in others):
-        return Raw(Column(name, "category", tuple(sorted(set(map(int, others))))), "object", null)
+        return RawColumn(
+            Column(name, "category", tuple(sorted(set(map(int, others))))), "object", null
+        )
 
     dtype = "float64" if shown is None else dtype_of(shown)
     is_boolean = shown is not None and pd.api.types.infer_dtype(shown) == "boolean"
@@ -96,4 +96,4 @@ def _raw_column(name: str, evidence: Evidence) -> Raw:
         is_boolean, dtype = True, "object"
     if null is None or (is_boolean and shown is not None and shown.dtype == object):
         dtype = "object"
-    return Raw(Column(name, "boolean" if is_boolean else "number"), dtype, null)
+    return RawColumn(Column(name, "boolean" if is_boolean else "number"), dtype, null)

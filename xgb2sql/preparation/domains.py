@@ -1,7 +1,8 @@
-"""What a pipeline's values come from: a raw column, or an output of a step that mixes columns.
+"""The values that a raw column can take, cut into pieces that a pipeline treats alike.
 
-A source's possible values are cut into pieces. Within one piece, every value that follows from it
-is monotone, and every step either takes all of the piece or refuses all of it.
+Within one piece, every value that a step computes from the column is monotone, and every step
+either accepts the whole piece or raises an error on all of it. An output of a step that mixes
+columns, such as a PCA component, gets a domain of its own. docs/development.md has an example.
 """
 
 import math
@@ -20,20 +21,20 @@ TINIEST = math.ulp(0.0)
 
 
 @dataclass(eq=False)
-class Source:
-    """Its pieces are ranges of numbers, or labels and one unseen label. The last is NULL."""
+class Domain:
+    """The pieces are ranges of numbers, or else each label and an unseen one. NULL comes last."""
 
     name: str
-    formula: Callable[[], Formula]  # only some are needed, and only some can be written
-    approximate: bool = False
+    formula: Callable[[], Formula]  # called only if it is needed, since it may refuse
+    approximate: bool = False  # its last digits depend on the batch
     labels: list[Any] | None = None
     starts: Array = field(default_factory=lambda: np.array([-math.inf, 0.0, TINIEST]))
     possible: Array = field(default_factory=lambda: np.ones(4, bool))
     accepted: Array = field(default_factory=lambda: np.ones(4, bool))
-    usual: Any = 1.0  # a value that every step so far takes
+    typical: Any = 1.0  # a value that every step so far takes
 
     @property
-    def live(self) -> Array:
+    def usable(self) -> Array:
         """The numbers of the pieces that can occur, and that no step has refused."""
         return np.flatnonzero(self.possible & self.accepted)
 
@@ -51,7 +52,7 @@ class Source:
         return np.array([*self.labels, max(self.labels) + 1, math.nan], object)
 
     def label(self, labels: list[Any]) -> None:
-        self.labels, self.usual = labels, labels[0]
+        self.labels, self.typical = labels, labels[0]
         self.possible, self.accepted = np.ones((2, len(labels) + 2), bool)
 
     def cut(self, points: Iterable[float]) -> None:
@@ -67,9 +68,9 @@ def around(points: Iterable[float]) -> list[float]:
     return [*exact, *(math.nextafter(x, math.inf) for x in exact)]
 
 
-# Where any step may change its mind: at zero, and where float32 and doubles end.
+# Any step may behave differently from these on: zero, and the ends of float32 and of doubles.
 BEYOND_FLOAT32 = float32.boundary(math.inf)
-EVERY_STEP = [
+COMMON_BREAKPOINTS = [
     *(-sys.float_info.max, math.nextafter(-BEYOND_FLOAT32, 0), 0.0),
     *(TINIEST, BEYOND_FLOAT32, math.inf),
 ]

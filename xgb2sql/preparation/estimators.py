@@ -1,23 +1,60 @@
-"""Recognise fitted objects by their classes' names, so that their packages stay optional."""
+"""Fitted objects: how to recognise them, refuse them, and call them quietly.
+
+They are recognised by their classes' names, so that their packages stay optional.
+"""
 
 import warnings
-from collections.abc import Container, Iterator
+from collections.abc import Container, Iterable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 import joblib
 import numpy as np
 import sklearn
 
 from xgb2sql.common.errors import Xgb2SqlError
+from xgb2sql.ir.model import Model
 
 RELEASE = tuple(map(int, sklearn.__version__.split(".")[:2]))
+PIPELINES = ("sklearn.Pipeline", "imblearn.Pipeline")
 TRANSFORMING = ("transform", "_transform", "inverse_transform", "get_support")
 PREDICTING = ("predict", "predict_proba", "decision_function")
 BEFORE_TRAINING = (
     "Compute its result in the table, fit the pipeline on that without this step, and compile "
     "the whole pipeline again."
 )
+
+
+class Member(NamedTuple):
+    """One model inside the user's object, and the steps that make its features."""
+
+    estimator: Any  # None for a Booster or a model file
+    model: Model
+    steps: tuple[tuple[str, Any], ...]  # each with its place in the object
+    place: str
+
+    def features(self, rows: Any) -> Any:
+        return transformed(rows, (step for _, step in self.steps))
+
+
+def transformed(rows: Any, steps: Iterable[Any]) -> Any:
+    """A step is a fitted transformer or a plain function."""
+    for step in steps:
+        rows = getattr(step, "transform", step)(rows)
+    return rows
+
+
+def passes_through(step: Any) -> bool:
+    return step is None or (isinstance(step, str) and step == "passthrough")
+
+
+def steps_of(named: Iterable[tuple[str, Any]], place: str) -> tuple[tuple[str, Any], ...]:
+    """Those of a pipeline's steps that act at prediction, which a sampler does not."""
+    return tuple(
+        (inside(place, name), step)
+        for name, step in named
+        if not passes_through(step) and not hasattr(step, "fit_resample")
+    )
 
 
 def kind_of(fitted: Any, known: Container[str], methods: tuple[str, ...]) -> str | None:
@@ -54,9 +91,14 @@ def inside(place: str, name: str) -> str:
 
 @contextmanager
 def quietly() -> Iterator[None]:
-    """And in this process, since the tables are small and the calls are many."""
+    """Silence the steps' warnings, since we give them odd values on purpose.
+
+    They also stay in this process, because the tables are small and the calls are many.
+    """
     with warnings.catch_warnings(), np.errstate(all="ignore"), joblib.parallel_config("sequential"):
         for category in RuntimeWarning, FutureWarning, DeprecationWarning:
             warnings.simplefilter("ignore", category)
-        warnings.filterwarnings("ignore", module="sklearn|xgboost|category_encoders|imblearn")
+        warnings.filterwarnings(
+            "ignore", module="sklearn|xgboost|category_encoders|feature_engine|imblearn"
+        )
         yield

@@ -1,4 +1,4 @@
-"""Follow each column through a pipeline's steps. This only reads their structure."""
+"""Follow each column through a pipeline's steps. This reads their structure, and calls none."""
 
 import copy
 from collections.abc import Callable, Iterator, Sequence
@@ -15,167 +15,181 @@ from sklearn.utils import _safe_indexing
 from xgb2sql.common.errors import Xgb2SqlError
 from xgb2sql.ir.evaluation import Array
 from xgb2sql.ir.formulas import Formula, Input, call
-from xgb2sql.preparation.domains import Source
+from xgb2sql.ir.model import Feature
+from xgb2sql.preparation.domains import Domain
 from xgb2sql.preparation.estimators import (
     BEFORE_TRAINING,
+    PIPELINES,
     TRANSFORMING,
+    Member,
     inside,
     kind_of,
+    passes_through,
     refusal,
+    steps_of,
     unknown,
 )
 from xgb2sql.preparation.steps import STEPS, Share, Step, UnsupportedError
 from xgb2sql.preparation.tables import with_columns
 
-PIPELINES = ("sklearn.Pipeline", "imblearn.Pipeline")
 CONTAINERS = ("sklearn.ColumnTransformer", "sklearn.FeatureUnion", "sklearn.FrozenEstimator")
 STATELESS = ("sklearn.FunctionTransformer", "sklearn.Binarizer")  # these work without fit
 KNOWN = {*STEPS, *PIPELINES, *CONTAINERS}
 
 
 @dataclass(eq=False)
-class Node:
+class Table:
     """A table at some point of the pipeline."""
 
-    compute: Callable[[Any], Any]  # from the raw table, by the fitted objects themselves
-    maker: Any = None
+    compute: Callable[[Any], Any]  # makes it from raw rows, by the fitted steps themselves
+    maker: Any = None  # the step whose output it is
     place: str = ""
-    signals: list["Signal"] = field(default_factory=list)
+    columns: list["TableColumn"] = field(default_factory=list)
 
 
 @dataclass(eq=False)
-class Signal:
+class TableColumn:
     """One column of such a table."""
 
-    node: Node
+    table: Table
     position: int
-    source: Source
-    parent: "Signal | None" = None
-    arithmetic: Callable[[Formula, Share], Formula] | None = None  # from the parent's value
-    discrete: bool = False  # constant on each piece of its source
-    is_raw: bool = False  # its labels are those of a raw column
+    domain: Domain
+    parent: "TableColumn | None" = None
+    arithmetic: Callable[[Formula, Share], Formula] | None = None  # from its parent's value
+    discrete: bool = False  # its value is constant on each piece of its domain
+    is_raw: bool = False  # it still holds the labels of a raw column
 
 
-class Use(NamedTuple):
+class AppliedStep(NamedTuple):
     """A step, between its input and its output."""
 
     step: Step
-    before: Node
-    after: Node
+    before: Table
+    after: Table
+
+
+class ModelInput(NamedTuple):
+    """The table that a model is given."""
+
+    member: Member
+    table: Table
+
+    @property
+    def pairs(self) -> list[tuple[TableColumn, Feature]]:
+        """Each feature with its column. A ranker leaves out the column of query ids."""
+        columns, features = self.table.columns, self.member.model.features
+        if len(columns) > len(features):
+            columns = [column for column in columns if column.domain.name != "qid"]
+        return list(zip(columns, features, strict=True))
 
 
 class Graph:
-    """It changes the steps that mix columns, so it is given a copy of the user's pipeline."""
+    """The tables of a pipeline. It patches the steps that mix columns, so give it copies."""
 
     def __init__(self) -> None:
-        self.raw = Node(lambda table: table)
+        self.raw = Table(lambda rows: rows)
         self.names: list[str] | None = None
-        self.uses: list[Use] = []
-        self.samplers: list[str] = []
-        self.injected: dict[Source, Array] = {}  # values to put in place of mixtures
-        self.formula_of: Callable[[Signal], Formula]  # set once the sources are cut into pieces
+        self.applied: list[AppliedStep] = []
+        self.injected: dict[Domain, Array] = {}  # stand in for the outputs that mix columns
+        self.formula_of: Callable[[TableColumn], Formula]  # set by features.py
 
-    def start(self, node: Node, fitted: Any) -> None:
+    def start(self, table: Table, fitted: Any) -> None:
         """The first step to be fitted on the raw table knows its columns."""
-        if node is self.raw and not node.signals:
+        if table is self.raw and not table.columns:
             names = getattr(fitted, "feature_names_in_", None)
             self.names = list(names) if names is not None and isinstance(names[0], str) else None
             for index in range(fitted.n_features_in_):
-                source = Source(self.names[index] if self.names else "", partial(Input, index))
-                node.signals.append(Signal(node, index, source, is_raw=True))
+                domain = Domain(self.names[index] if self.names else "", partial(Input, index))
+                table.columns.append(TableColumn(table, index, domain, is_raw=True))
 
-    def through(self, node: Node, fitted: Any, place: str) -> Node:
-        if fitted is None or (isinstance(fitted, str) and fitted == "passthrough"):
-            return node
+    def through(self, table: Table, fitted: Any, place: str) -> Table:
+        if passes_through(fitted):
+            return table
         kind = kind_of(fitted, KNOWN, TRANSFORMING)
         if kind is None:
             raise unknown(fitted, place, KNOWN, BEFORE_TRAINING)
         if kind in PIPELINES:
-            return self.through_all(node, fitted.steps, place)
+            for within, step in steps_of(fitted.steps, place):
+                table = self.through(table, step, within)
+            return table
         if kind == "sklearn.FrozenEstimator":
-            return self.through(node, fitted.estimator, place)
+            return self.through(table, fitted.estimator, place)
         with fitted_only(fitted, place):
             if kind == "sklearn.FeatureUnion":
                 return self._joined(
-                    node, fitted, place, [(*t, None) for t in fitted.transformer_list]
+                    table, fitted, place, [(*t, None) for t in fitted.transformer_list]
                 )
-            if not hasattr(fitted, "n_features_in_") and node.signals and kind in STATELESS:
-                fitted.n_features_in_ = len(node.signals)
-            self.start(node, fitted)
+            if not hasattr(fitted, "n_features_in_") and table.columns and kind in STATELESS:
+                fitted.n_features_in_ = len(table.columns)
+            self.start(table, fitted)
             if kind == "sklearn.ColumnTransformer":
-                return self._joined(node, fitted, place, fitted.transformers_)
+                return self._joined(table, fitted, place, fitted.transformers_)
             if kind == "sklearn.PowerTransformer" and fitted.standardize:
-                return self._standardized(node, fitted, place)
+                return self._standardized(table, fitted, place)
             step = STEPS[kind](fitted)
-        return self._applied(node, step, fitted, place)
+        return self._applied(table, step, fitted, place)
 
-    def through_all(self, node: Node, steps: Sequence[tuple[str, Any]], place: str) -> Node:
-        for name, fitted in steps:
-            if hasattr(fitted, "fit_resample"):  # a sampler does nothing at prediction
-                self.samplers.append(type(fitted).__name__)
-            else:
-                node = self.through(node, fitted, inside(place, name))
-        return node
-
-    def _standardized(self, node: Node, fitted: Any, place: str) -> Node:
+    def _standardized(self, table: Table, fitted: Any, place: str) -> Table:
         """Two steps in one, of which the second refuses what overflows in the first."""
-        powered = self.through(node, copy.copy(fitted).set_params(standardize=False), place)
-        whole = Node(lambda table: fitted.transform(node.compute(table)), fitted, place)
-        for signal in self.through(powered, fitted._scaler, place).signals:
-            _follow(whole, signal, None)
+        powered = self.through(table, copy.copy(fitted).set_params(standardize=False), place)
+        whole = Table(lambda rows: fitted.transform(table.compute(rows)), fitted, place)
+        for column in self.through(powered, fitted._scaler, place).columns:
+            _follow(whole, column, None)
         return whole
 
-    def _joined(self, node: Node, fitted: Any, place: str, branches: Sequence[Any]) -> Node:
-        after = Node(lambda table: fitted.transform(node.compute(table)), fitted, place)
+    def _joined(self, table: Table, fitted: Any, place: str, branches: Sequence[Any]) -> Table:
+        after = Table(lambda rows: fitted.transform(table.compute(rows)), fitted, place)
         ends = []
         for name, branch, columns in branches:
-            chosen = node if columns is None else _selected(node, fitted, columns)
+            chosen = table if columns is None else _selected(table, fitted, columns)
             if not (isinstance(branch, str) and branch == "drop") and (
-                chosen is node or chosen.signals
+                chosen is table or chosen.columns
             ):
                 ends.append((name, self.through(chosen, branch, inside(place, name))))
         for name, end in ends:
             weight = (fitted.transformer_weights or {}).get(name)
-            for signal in end.signals:
-                _follow(after, signal, None if weight is None else partial(_times, float(weight)))
+            for column in end.columns:
+                _follow(after, column, None if weight is None else partial(_times, float(weight)))
+        # Joining the branches can itself fail, as it does on pandas' NA in a passed column.
+        self.applied.append(AppliedStep(Step(()), table, after))
         return after
 
-    def _applied(self, before: Node, step: Step, fitted: Any, place: str) -> Node:
-        after = Node(lambda table: fitted.transform(before.compute(table)), fitted, place)
-        approximate = any(signal.source.approximate for signal in before.signals)
+    def _applied(self, before: Table, step: Step, fitted: Any, place: str) -> Table:
+        after = Table(lambda rows: fitted.transform(before.compute(rows)), fitted, place)
+        approximate = any(column.domain.approximate for column in before.columns)
         if step.on_training_values and any(
-            before.signals[i].source.approximate for i in (*step.labels, *step.breaks)
+            before.columns[i].domain.approximate for i in (*step.labels, *step.breaks)
         ):
             reason = "it cuts at values that a projection before it does not reproduce exactly"
             raise refusal(fitted, place, reason, "Fit the pipeline without one of the two.")
 
-        mixed: dict[int, Source] = {}
+        mixed: dict[int, Domain] = {}
         discrete = np.broadcast_to(step.discrete, len(step.origins))
         for position, origin in enumerate(step.origins):
             if origin is None:
                 name = f"{place.rpartition('__')[2]}_{position}"
-                formula = partial(self._mixture, step, before, position)
-                mixed[position] = Source(name, formula, approximate or step.approximate)
-                after.signals.append(Signal(after, position, mixed[position]))
+                formula = partial(self._mixing, step, before, position)
+                mixed[position] = Domain(name, formula, approximate or step.approximate)
+                after.columns.append(TableColumn(after, position, mixed[position]))
             else:
-                parent = before.signals[origin]
-                signal = _follow(
+                parent = before.columns[origin]
+                column = _follow(
                     after, parent, step.arithmetic and partial(step.arithmetic, position)
                 )
-                signal.discrete |= bool(discrete[position])
-                signal.is_raw = parent.is_raw and step.keeps_labels and not discrete[position]
+                column.discrete |= bool(discrete[position])
+                column.is_raw = parent.is_raw and step.keeps_labels and not discrete[position]
         if mixed:
             fitted.transform = partial(self._injecting, fitted.transform, mixed)
-        self.uses.append(Use(step, before, after))
+        self.applied.append(AppliedStep(step, before, after))
         return after
 
-    def _mixture(self, step: Step, before: Node, position: int) -> Formula:
-        assert step.mixture
-        return step.mixture(position, lambda column: self.formula_of(before.signals[column]))
+    def _mixing(self, step: Step, before: Table, position: int) -> Formula:
+        assert step.mixing
+        return step.mixing(position, lambda i: self.formula_of(before.columns[i]))
 
-    def _injecting(self, transform: Any, mixed: dict[int, Source], table: Any) -> Any:
-        given = {i: self.injected[source] for i, source in mixed.items() if source in self.injected}
-        return with_columns(transform(table), given) if given else transform(table)
+    def _injecting(self, transform: Any, mixed: dict[int, Domain], rows: Any) -> Any:
+        given = {i: self.injected[domain] for i, domain in mixed.items() if domain in self.injected}
+        return with_columns(transform(rows), given) if given else transform(rows)
 
 
 @contextmanager
@@ -192,26 +206,26 @@ def fitted_only(fitted: Any, place: str) -> Iterator[None]:
         ) from None
 
 
-def _selected(node: Node, fitted: Any, columns: Any) -> Node:
+def _selected(table: Table, fitted: Any, columns: Any) -> Table:
     count = fitted.n_features_in_
     numbers = pd.DataFrame([range(count)], columns=getattr(fitted, "feature_names_in_", None))
     columns = columns if isinstance(columns, slice | str | int) else list(columns)
     positions = np.ravel(_safe_indexing(numbers, columns, axis=1)).astype(int).tolist()
-    chosen = Node(lambda table: _safe_indexing(node.compute(table), positions, axis=1))
+    chosen = Table(lambda rows: _safe_indexing(table.compute(rows), positions, axis=1))
     for position in positions:
-        _follow(chosen, node.signals[position], None)
+        _follow(chosen, table.columns[position], None)
     return chosen
 
 
 def _follow(
-    node: Node, parent: Signal, arithmetic: Callable[[Formula, Share], Formula] | None
-) -> Signal:
+    table: Table, parent: TableColumn, arithmetic: Callable[[Formula, Share], Formula] | None
+) -> TableColumn:
     is_raw = parent.is_raw and not arithmetic
-    signal = Signal(
-        node, len(node.signals), parent.source, parent, arithmetic, parent.discrete, is_raw
+    column = TableColumn(
+        table, len(table.columns), parent.domain, parent, arithmetic, parent.discrete, is_raw
     )
-    node.signals.append(signal)
-    return signal
+    table.columns.append(column)
+    return column
 
 
 def _times(weight: float, x: Formula, _: Share) -> Formula:

@@ -1,29 +1,31 @@
 """The raw columns, in the form in which the pipeline takes them."""
 
-import glob
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from importlib import import_module
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from xgb2sql.common.errors import Xgb2SqlError, flag, note
+from xgb2sql.common.errors import Xgb2SqlError
 from xgb2sql.common.files import PARQUET_SUFFIXES
 from xgb2sql.common.text import listed
 from xgb2sql.ir.columns import Column
 from xgb2sql.ir.evaluation import Array
+from xgb2sql.ir.formulas import Preparation
 from xgb2sql.options import Data
 
+Layout: TypeAlias = Literal["pandas", "polars", "arrow", "sparse"]
 WITHOUT_NULL = ("bool", "int8", "int16", "uint8", "uint16")  # steps may compute in float32 on these
 
 
 @dataclass(frozen=True)
-class Raw:
+class RawColumn:
     column: Column
     dtype: str = "float64"  # as pandas names it
     null: float | None = math.nan  # scikit-learn takes None and NaN for different labels
@@ -57,60 +59,74 @@ class Raw:
 
 @dataclass(frozen=True)
 class Schema:
-    columns: Sequence[Raw]
-    named: bool  # or the pipeline was fitted on an array
-    is_sparse: bool = False  # that array
+    columns: Sequence[RawColumn]
+    named: bool  # or else the pipeline was fitted on an array
+    layout: Layout = "pandas"  # of the user's own tables: steps compute differently on each
 
     def table(self, values: Sequence[Sequence[Any] | Array]) -> Any:
+        """Generated rows, in the kind of table that the user has."""
         pairs = zip(self.columns, values, strict=True)
         frame = pd.DataFrame({raw.column.name: raw.series(own) for raw, own in pairs})
-        if self.is_sparse:
+        if self.layout == "sparse":
             return sparse.csr_matrix(frame.to_numpy())
-        return frame if self.named else frame.to_numpy(copy=True)
+        if self.layout == "pandas" or not self.named:
+            return frame if self.named else frame.to_numpy(copy=True)
+        import pyarrow
 
-    def typed_as(self, data: Data) -> "Schema":
-        """With the types that these rows have, so that the pipeline gets them as they are."""
+        # A column with nothing but NULLs would otherwise have no type.
+        texts = [raw.column.name for raw in self.columns if raw.column.is_text]
+        plain = frame.astype({name: "string" for name in texts if frame[name].dtype == object})
+        table = pyarrow.Table.from_pandas(plain).replace_schema_metadata()
+        return table if self.layout == "arrow" else import_module("polars").from_arrow(table)
+
+    def fits(self, rows: Any) -> bool:
+        """Whether the user's rows have all of the pipeline's columns."""
+        if rows is None or sparse.issparse(rows) or isinstance(rows, np.ndarray):
+            return rows is not None and not self.named
+        has = list(getattr(rows, "column_names", None) or rows.columns)
+        return None not in _matching(has, [raw.column.name for raw in self.columns], self.named)
+
+    def chosen(self, rows: Any, positions: Array) -> Any:
+        """A copy of some of the user's rows, with the pipeline's columns and nothing converted."""
         names = [raw.column.name for raw in self.columns]
-        columns = []
-        for raw, own in zip(
-            self.columns, shown_columns(sample_of(data), names, self.named), strict=True
-        ):
-            if own is not None and not raw.column.labels and own.dtype != object:
-                raw = replace(raw, dtype=dtype_of(own))
-            elif own is not None and {x is None for x in own[own.isna()]} - {raw.null is None}:
-                note(
-                    f"In {raw.column.name!r}, NULL stands for training's {raw.null}, and these "
-                    "rows mark missing values otherwise, which scikit-learn may take for an "
-                    f"unseen label. The pipeline is given {raw.null} in their place."
-                )
-            columns.append(raw)
-        return replace(self, columns=columns, is_sparse=self.is_sparse or sparse.issparse(data))
+        if sparse.issparse(rows) or isinstance(rows, np.ndarray):
+            return (rows.tocsr() if sparse.issparse(rows) else rows)[positions]
+        has = list(getattr(rows, "column_names", None) or rows.columns)
+        found = _matching(has, names, self.named)
+        if isinstance(rows, pd.DataFrame):
+            part = rows.iloc[positions, found].set_axis(names, axis=1).reset_index(drop=True).copy()
+            return part if self.named else part.to_numpy()
+        if layout_of(rows) == "arrow":
+            return rows.take(positions).select(found).rename_columns(names)
+        return rows[positions][:, found].rename(
+            {has[i]: n for i, n in zip(found, names, strict=True)}
+        )
 
 
-def sample_of(data: Data) -> Any:
-    """Some of the rows as a pandas frame, or None if they do not show their types, as in a CSV."""
+class Prepared(NamedTuple):
+    """What was learned of the code in front of the models."""
+
+    schema: Schema
+    preparation: Preparation
+    feature_names: tuple[str, ...]
+    types: tuple[str | None, ...]  # of the raw columns; None where float64 is assumed
+    typical: Sequence[Any]  # a value for each raw column, for where it decides nothing
+
+
+def read(data: Data) -> Any:
+    """The rows as the user's Python has them, or None if they do not show their types."""
     if isinstance(data, str | PathLike):
-        import duckdb
-
-        path = Path(data)
-        if not path.exists():
-            raise Xgb2SqlError(
-                f"There is no file {path}. Give {flag('data')} a CSV or Parquet file."
-            )
-        if path.is_dir():
-            path = min(path.rglob("*.parquet"), default=path)
-        if path.suffix.lower() not in PARQUET_SUFFIXES:
+        if not (path := Path(data)).exists():
+            raise Xgb2SqlError(f"There is no file {path}. Give a CSV or Parquet file.")
+        if not path.is_dir() and path.suffix.lower() not in PARQUET_SUFFIXES:
             return None
         try:
-            with duckdb.connect() as connection:
-                return connection.read_parquet(glob.escape(str(path))).limit(0).df()
-        except duckdb.Error:
+            return pd.read_parquet(path)
+        except ImportError:
+            raise Xgb2SqlError(f"Reading {path} needs pyarrow: pip install pyarrow") from None
+        except (OSError, ValueError):
             raise Xgb2SqlError(f"{path} is not a whole Parquet file. Export it again.") from None
-    if sparse.issparse(data):
-        return pd.DataFrame(data.tocsr()[:1].toarray())
-    if hasattr(data, "to_pandas"):
-        return data.slice(0, 10_000).to_pandas()
-    if data is not None and not isinstance(data, pd.DataFrame | np.ndarray):
+    if layout_of(data) == "pandas" and not isinstance(data, pd.DataFrame | np.ndarray | None):
         raise Xgb2SqlError(
             f"data is a {type(data).__name__}. Give the raw rows as a table of pandas, polars or "
             "Arrow, or as a Parquet file."
@@ -118,21 +134,43 @@ def sample_of(data: Data) -> Any:
     if isinstance(data, pd.DataFrame) and not data.columns.is_unique:
         repeated = data.columns[data.columns.duplicated()].unique()
         raise Xgb2SqlError(f"data has more than one column {listed(repeated)}. Drop the others.")
-    return None if data is None else pd.DataFrame(data)
+    return data
+
+
+def layout_of(rows: Any) -> Layout:
+    if sparse.issparse(rows):
+        return "sparse"
+    if not hasattr(rows, "to_pandas") or not hasattr(rows, "columns"):
+        return "pandas"
+    return "arrow" if hasattr(rows, "column_names") else "polars"
+
+
+def as_pandas(rows: Any) -> Any:
+    """Some of the rows, only to see their types and labels. No step is given this frame."""
+    if sparse.issparse(rows):
+        return pd.DataFrame(rows.tocsr()[:1].toarray())
+    if layout_of(rows) != "pandas":
+        return rows.slice(0, 10_000).to_pandas()
+    return None if rows is None else pd.DataFrame(rows)
 
 
 def shown_columns(sample: Any, names: Sequence[str], named: bool) -> list[Any]:
     """Each raw column of the sample, or None where it lacks one."""
     if sample is None:
         return [None] * len(names)
-    if not named and sample.shape[1] == len(names) and not set(names) <= set(sample):
-        return [sample.iloc[:, position] for position in range(len(names))]
-    by_name = {str(name).lower(): name for name in sample} | {name: name for name in sample}
-    return [sample.get(by_name.get(name, by_name.get(name.lower()))) for name in names]
+    return [None if i is None else sample.iloc[:, i] for i in _matching(list(sample), names, named)]
+
+
+def _matching(has: Sequence[Any], names: Sequence[str], named: bool) -> list[Any]:
+    """The position of each name among a table's columns, in any letter case, or else None."""
+    if not named and len(has) == len(names) and not set(names) <= set(has):
+        return list(range(len(names)))
+    known = {str(name).lower(): i for i, name in enumerate(has)} | {n: i for i, n in enumerate(has)}
+    return [known.get(name, known.get(name.lower())) for name in names]
 
 
 def dtype_of(series: Any) -> str:
-    """Its own, but for wide integers, which every step treats as it does doubles."""
+    """The series' own type, except that wide integers count as doubles, as in every step."""
     if not pd.api.types.is_numeric_dtype(series.dtype):
         return "float64"
     name, held = str(series.dtype), numpy_type(series.dtype)

@@ -1,7 +1,8 @@
-"""Ask the fitted steps where their results change, and which values they refuse.
+"""Call the fitted steps to find their breakpoints, and the values that they refuse.
 
-All sources are asked about at once, each in its own column of one table, so the number of calls
-does not grow with the number of columns or thresholds.
+A breakpoint is the very double from which a step's output passes some level, such as a split's
+threshold. All domains are searched at once, each in its own column of one table, so the number of
+calls does not grow with the number of columns or thresholds.
 """
 
 import math
@@ -13,126 +14,138 @@ import numpy as np
 import pandas as pd
 
 from xgb2sql.ir.evaluation import Array
-from xgb2sql.preparation.domains import BEYOND_FLOAT32, EVERY_STEP, Source
-from xgb2sql.preparation.graph import Graph, Node, Signal
+from xgb2sql.preparation.domains import BEYOND_FLOAT32, COMMON_BREAKPOINTS, Domain
+from xgb2sql.preparation.graph import Graph, Table, TableColumn
 from xgb2sql.preparation.schema import WITHOUT_NULL, Schema
 from xgb2sql.preparation.steps import Step
 from xgb2sql.preparation.tables import column_of, numbers
 
-PARTS = 16  # into which each round of the search cuts a range
+PARTS = 16  # each round of the search cuts a range into so many
 
 
-class Asker:
+class BreakpointSearch:
     def __init__(self, graph: Graph, schema: Schema) -> None:
         self._graph, self._schema = graph, schema
-        self._raw = [signal.source for signal in graph.raw.signals]
-        self.mixtures: list[Source] = []
-        pairs = zip(self._raw, schema.columns, strict=True)
-        self._without_null = {source for source, raw in pairs if raw.dtype in WITHOUT_NULL}
+        self._raw = [column.domain for column in graph.raw.columns]
+        self._dtypes = {d: raw.dtype for d, raw in zip(self._raw, schema.columns, strict=True)}
+        self.mixed: list[Domain] = []  # those of the outputs that mix columns, so far
 
-    def table(self, node: Node, given: Mapping[Source, Array]) -> Any:
-        """The node's table for these values. Shorter columns, and the others, get a usual one."""
+    def compute(self, table: Table, given: Mapping[Domain, Array]) -> Any:
+        """The table for these values. Wherever a domain has none, it gets its typical one."""
         rows = max(map(len, given.values()), default=1)
 
-        def filled(source: Source) -> Array:
-            values = np.full(rows, source.usual, object if source.labels else float)
-            values[: len(given.get(source, ()))] = given.get(source, ())
+        def filled(domain: Domain) -> Array:
+            values = np.full(rows, domain.typical, object if domain.labels else float)
+            values[: len(given.get(domain, ()))] = given.get(domain, ())
             return values
 
-        self._graph.injected = {source: filled(source) for source in self.mixtures}
+        self._graph.injected = {domain: filled(domain) for domain in self.mixed}
         try:
-            return node.compute(self._schema.table(list(map(filled, self._raw))))
+            return table.compute(self._schema.table(list(map(filled, self._raw))))
         finally:
             self._graph.injected = {}
 
-    def on_pieces(self, node: Node, absent: float = 0.0) -> Callable[[Signal], Array]:
-        """For each of the node's signals, its value on each live piece of its source."""
-        examples = {source: source.examples[source.live] for source in by_source(node)}
-        # A NULL would change such a column's type, and so the arithmetic on all the others.
-        apart = {s for s in examples.keys() & self._without_null if s.live[-1] == len(s.starts)}
-        first = {s: values[:-1] if s in apart else values for s, values in examples.items()}
-        column = column_of(self.table(node, first), absent)
+    def on_pieces(self, table: Table, absent: float = 0.0) -> Callable[[TableColumn], Array]:
+        """For each of the table's columns, its value on each usable piece of its domain."""
+        examples = {domain: domain.examples[domain.usable] for domain in by_domain(table)}
+        # A NULL would change such a column's type, and so the arithmetic on its other values.
+        apart = {
+            domain
+            for domain in examples
+            if self._dtypes.get(domain) in WITHOUT_NULL and domain.usable[-1] == len(domain.starts)
+        }
+        first = {d: values[:-1] if d in apart else values for d, values in examples.items()}
+        present = column_of(self.compute(table, first), absent)
         nulls = dict.fromkeys(apart, np.array([math.nan]))
-        null = column_of(self.table(node, nulls), absent) if apart else column
+        null = column_of(self.compute(table, nulls), absent) if apart else present
 
-        def values(signal: Signal) -> Array:
-            own = column(signal.position)[: len(first[signal.source])]
-            return np.append(own, null(signal.position)) if signal.source in apart else own
+        def values(column: TableColumn) -> Array:
+            own = present(column.position)[: len(first[column.domain])]
+            return np.append(own, null(column.position)) if column.domain in apart else own
 
         return values
 
-    def refine(self, node: Node, breaks: Mapping[int, Iterable[float]]) -> None:
-        """Cut the pieces wherever a column of the node passes one of its breaks."""
-        signals = {s: own for s, own in by_source(node).items() if s.labels is None}
-        levels = {
-            signal: np.union1d(EVERY_STEP, np.fromiter(breaks.get(signal.position, ()), float))
-            for own in signals.values()
-            for signal in own
+    def refine(self, table: Table, levels: Mapping[int, Iterable[float]]) -> None:
+        """Cut the pieces wherever a column of the table passes one of its levels, by position."""
+        columns = {d: own for d, own in by_domain(table).items() if d.labels is None}
+        wanted = {
+            column: np.union1d(COMMON_BREAKPOINTS, list(levels.get(column.position, ())))
+            for own in columns.values()
+            for column in own
         }
         ranges = {}
-        for source in signals:
-            live = source.live[source.live < len(source.starts)]
-            ranges[source] = np.column_stack([_key(source.starts[live]), _key(source.ends[live])])
-        parts = 1  # at first, only compare the ends
-        while ranges := {source: own for source, own in ranges.items() if len(own)}:
-            keys = {source: _spread(own, parts) for source, own in ranges.items()}
-            table = self.table(node, {source: _double(own.ravel()) for source, own in keys.items()})
-            column, parts = column_of(table), PARTS
-            for source, own in keys.items():
+        for domain in columns:
+            pieces = domain.usable[domain.usable < len(domain.starts)]
+            ends = _key(domain.starts[pieces]), _key(domain.ends[pieces])
+            ranges[domain] = np.column_stack(ends)
+
+        parts = 1  # the first round only compares the two ends of each piece
+        while ranges := {domain: own for domain, own in ranges.items() if len(own)}:
+            keys = {domain: _spread(own, parts) for domain, own in ranges.items()}
+            tried = {domain: _double(own.ravel()) for domain, own in keys.items()}
+            results, parts = column_of(self.compute(table, tried)), PARTS
+            for domain, own in keys.items():
                 changes = np.zeros((len(own), own.shape[1] - 1), bool)
-                for signal in signals[source]:
-                    values = numbers(column(signal.position)[: own.size]).reshape(own.shape)
-                    states = np.searchsorted(levels[signal], values, side="right")
-                    changes |= np.diff(np.where(np.isnan(values), -1, states)) != 0
+                for column in columns[domain]:
+                    values = numbers(results(column.position)[: own.size]).reshape(own.shape)
+                    reached = np.searchsorted(wanted[column], values, side="right")
+                    changes |= np.diff(np.where(np.isnan(values), -1, reached)) != 0
                 lows, highs = own[:, :-1][changes], own[:, 1:][changes]
                 if (done := highs - lows <= 1).any():
-                    source.cut(_double(highs[done]))
-                ranges[source] = np.column_stack([lows, highs])[~done]
+                    domain.cut(_double(highs[done]))
+                ranges[domain] = np.column_stack([lows, highs])[~done]
 
-    def try_out(self, node: Node, method: Callable[[Any], Any], step: Step) -> Any:
-        """Mark the pieces on which the step raises, and return its result for a usual row.
+    def find_refused(self, table: Table, method: Callable[[Any], Any], step: Step) -> Any:
+        """Mark the pieces on which the method raises, and return its result for a typical row.
 
-        Pieces that the step cannot tell apart share one trial. A fussy step tells columns apart.
+        To save calls, pieces that look alike to a step's checks are tried together in one row. If
+        that row fails, they are all refused, unless the step checks each column by itself.
         """
-        values, groups = self.on_pieces(node), defaultdict[int, dict[Source, Array]](dict)
-        for source, signals in by_source(node).items():
-            live, examples, kinds = source.live, source.examples, np.zeros(len(source.live), int)
-            for signal in signals:
-                kinds |= 1 << _kinds(values(signal), step.labels.get(signal.position, ()), step)
-            distances = np.zeros(len(live)) if source.labels else np.abs(examples[live] - 1)
-            source.usual = examples[live[np.lexsort([distances, kinds])[0]]]
+        values = self.on_pieces(table)
+        groups = defaultdict[tuple[int, str | None], dict[Domain, Array]](dict)
+        for domain, columns in by_domain(table).items():
+            usable, examples = domain.usable, domain.examples
+            kinds = np.zeros(len(usable), int)
+            for column in columns:
+                kinds |= 1 << _kinds(values(column), step.labels.get(column.position, ()), step)
+            distances = np.zeros(len(usable)) if domain.labels else np.abs(examples[usable] - 1)
+            domain.typical = examples[usable[np.lexsort([distances, kinds])[0]]]
             for kind in np.unique(kinds).tolist():
-                groups[kind][source] = live[kinds == kind]
+                groups[kind, self._dtypes.get(domain)][domain] = usable[kinds == kind]
 
-        def takes(pieces: Mapping[Source, Array]) -> bool:
+        def accepts(pieces: Mapping[Domain, Array]) -> bool:
             try:
-                method(self.table(node, {s: s.examples[own[:1]] for s, own in pieces.items()}))
+                method(self.compute(table, {d: d.examples[own[:1]] for d, own in pieces.items()}))
             except (ValueError, TypeError):
                 return False
             return True
 
-        usual = method(self.table(node, {}))
+        typical = method(self.compute(table, {}))
         for pieces in groups.values():
-            if not takes(pieces):
-                for source, own in pieces.items():
-                    source.accepted[own] = step.fussy and len(pieces) > 1 and takes({source: own})
-        return usual
+            if not accepts(pieces):
+                singly = step.checks_each_column and len(pieces) > 1
+                for domain, own in pieces.items():
+                    domain.accepted[own] = singly and accepts({domain: own})
+        return typical
 
 
-def by_source(node: Node) -> dict[Source, list[Signal]]:
-    signals = defaultdict(list)
-    for signal in node.signals:
-        signals[signal.source].append(signal)
-    return signals
+def by_domain(table: Table) -> dict[Domain, list[TableColumn]]:
+    columns = defaultdict(list)
+    for column in table.columns:
+        columns[column.domain].append(column)
+    return columns
 
 
 def _kinds(values: Array, labels: Sequence[Any], step: Step) -> Array:
-    """What a step may tell apart when it checks its input, from the least suspect to the most."""
+    """A number for each kind of value that a step's checks may treat differently.
+
+    From the least likely to be refused: a known label, positive, zero, negative, missing, beyond
+    float32, infinite, and an imputer's own marker for missing.
+    """
     known, absent = {label for label in labels if not pd.isna(label)}, pd.isna(values)
     is_text = values.dtype == object and np.array([isinstance(x, str) for x in values])
     x = numbers(np.where(is_text, 1.0, values))
     kinds = np.where(np.abs(x) < BEYOND_FLOAT32, 1 + (x <= 0), 6 + 2 * np.isinf(x)) + (x < 0)
-    # To an encoder these are the plainest values, and to an imputer signs of a missing one.
     if known and not absent.all():
         listed = np.flatnonzero(~absent)[[value in known for value in values[~absent].tolist()]]
         kinds[listed] = 0 if step.on_training_values else 10

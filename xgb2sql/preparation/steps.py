@@ -1,6 +1,6 @@
-"""What we need to know of each kind of step, short of asking it.
+"""What must be declared about each kind of step, because calling it cannot show it.
 
-A step that works on one column at a time is asked for its results, so all it has to declare is
+A step that works on one column at a time is called for its results, so all it has to declare is
 which column each output comes from, and where it is not monotone. Its arithmetic is written out
 only for what needs the value itself: a step that mixes columns, or a linear model.
 """
@@ -17,7 +17,7 @@ from xgb2sql.ir.formulas import Formula, call
 
 Share: TypeAlias = Callable[[Formula], Formula]
 Arithmetic: TypeAlias = Callable[[int, Formula, Share], Formula]  # an output, from its input
-Mixture: TypeAlias = Callable[[int, Callable[[int], Formula]], Formula]  # from any of the inputs
+Mixing: TypeAlias = Callable[[int, Callable[[int], Formula]], Formula]  # from any of the inputs
 
 NOISE = 1e-7  # a component this much smaller than the first is the rounding error of a solver
 NORMAL = np.linspace(-2.5, 2.5, 21)
@@ -35,11 +35,11 @@ class Step:
     labels: Mapping[int, Sequence[Any]] = field(default_factory=dict)  # by input
     breaks: Mapping[int, Sequence[float]] = field(default_factory=dict)  # by input
     keeps_labels: bool = False
-    fussy: bool = False  # what it refuses differs from column to column
-    on_training_values: bool = False  # it jumps at values that training saw
-    mixture: Mixture | None = None
+    checks_each_column: bool = False  # a value that it refuses in one may be fine in another
+    on_training_values: bool = False  # its output jumps at values that training saw
+    mixing: Mixing | None = None
     approximate: bool = False  # its last digits depend on the batch
-    likely: Mapping[int, Sequence[float]] = field(default_factory=dict)  # inputs, for probes
+    likely: Mapping[int, Sequence[float]] = field(default_factory=dict)  # inputs to try in verify
 
 
 def _all(fitted: Any) -> range:
@@ -149,7 +149,7 @@ def imputer(fitted: Any) -> Step:
 
 def missing_indicator(fitted: Any) -> Step:
     labels = dict.fromkeys(_all(fitted), (fitted.missing_values,))
-    return Step(list(fitted.features_), discrete=True, labels=labels, fussy=True)
+    return Step(list(fitted.features_), discrete=True, labels=labels, checks_each_column=True)
 
 
 def selector(fitted: Any) -> Step:
@@ -159,7 +159,13 @@ def selector(fitted: Any) -> Step:
 def _encoder(origins: Sequence[int], labels: Mapping[int, Sequence[Any]]) -> Step:
     discrete = [origin in labels for origin in origins]
     return Step(
-        origins, None, discrete, labels, keeps_labels=True, fussy=True, on_training_values=True
+        origins,
+        None,
+        discrete,
+        labels,
+        keeps_labels=True,
+        checks_each_column=True,
+        on_training_values=True,
     )
 
 
@@ -203,7 +209,7 @@ def projection(fitted: Any) -> Step:
     mean = getattr(fitted, "mean_", None)
     scale = np.sqrt(variances) if getattr(fitted, "whiten", False) else None
 
-    def mixture(i: int, value: Callable[[int], Formula]) -> Formula:
+    def mixing(i: int, value: Callable[[int], Formula]) -> Formula:
         if components.dtype != np.float64:
             raise UnsupportedError(NOT_FLOAT64)
         if fitted.singular_values_[i] < NOISE * fitted.singular_values_.max():
@@ -217,18 +223,18 @@ def projection(fitted: Any) -> Step:
 
     spread = np.sqrt(variances @ components**2 + getattr(fitted, "noise_variance_", 0))
     likely = {} if mean is None else {j: mean[j] + spread[j] * NORMAL for j in _all(fitted)}
-    return Step([None] * len(components), mixture=mixture, approximate=True, likely=likely)
+    return Step([None] * len(components), mixing=mixing, approximate=True, likely=likely)
 
 
 def polynomial(fitted: Any) -> Step:
     powers = fitted.powers_
 
-    def mixture(i: int, value: Callable[[int], Formula]) -> Formula:
+    def mixing(i: int, value: Callable[[int], Formula]) -> Formula:
         # From the last factor to the first, which is the order in which scikit-learn rounds.
         factors = [value(j) for j in np.repeat(_all(fitted), powers[i])[::-1]]
         return reduce(lambda a, b: call("multiply", a, b), factors) if factors else 1.0
 
-    return Step([row.argmax() if row.sum() == 1 else None for row in powers], mixture=mixture)
+    return Step([row.argmax() if row.sum() == 1 else None for row in powers], mixing=mixing)
 
 
 NOT_FLOAT64 = "its arithmetic is in float32 or a narrower type, which SQL cannot repeat"

@@ -42,11 +42,10 @@ def numbers(values: Array) -> Array:
 
 def with_columns(table: Any, columns: Mapping[int, Array]) -> Any:
     """A table of the same kind, with other values in these columns."""
-    values = np.column_stack([columns.get(i, own) for i, own in enumerate(columns_of(table))])
+    # The type stays, since a later step would round otherwise in another.
+    values = [np.asarray(columns.get(i, x), x.dtype) for i, x in enumerate(columns_of(table))]
     if sparse.issparse(table):
-        return type(table)(values)
-    return (
-        values
-        if isinstance(table, np.ndarray)
-        else type(table)(dict(zip(table.columns, values.T, strict=True)))
-    )
+        return type(table)(np.column_stack(values))
+    if isinstance(table, np.ndarray):
+        return np.column_stack(values)
+    return type(table)(dict(zip(table.columns, values, strict=True)))

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from xgb2sql.ir import float32
 from xgb2sql.ir.columns import EXACT_IN_A_DOUBLE, Value
-from xgb2sql.ir.formulas import Formula, Input, Preparation, Steps
+from xgb2sql.ir.formulas import Formula, Input, Preparation, StepFunction
 from xgb2sql.ir.model import Among, Rule
 from xgb2sql.ir.scorer import Scorer
 
@@ -44,7 +44,7 @@ def candidates(
     else:
         numbers = set(preparation.samples.get(index) or (-1.0, 0.0, 1.0))
     for formula in (*map(scorer.formula, scorer.features_of[index]), *required):
-        if isinstance(formula, Steps) and formula.source == Input(index):
+        if isinstance(formula, StepFunction) and formula.source == Input(index):
             numbers.update(formula.cuts, map(_below, formula.cuts))
     if preparation.shared:  # engines raise an error where arithmetic overflows or underflows
         numbers = {x for x in numbers if x == 0 or 1e-30 < abs(x) < 1e30}

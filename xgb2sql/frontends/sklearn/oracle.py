@@ -12,12 +12,11 @@ from xgb2sql.common.errors import Xgb2SqlError
 from xgb2sql.frontends.source import Batch, ModelOracle, Predictions, TrainedModel
 from xgb2sql.ir.evaluation import Array, evaluate
 from xgb2sql.ir.features import as_seen, encoded, offset_of
-from xgb2sql.ir.formulas import Steps
+from xgb2sql.ir.formulas import StepFunction
 from xgb2sql.ir.scorer import Scorer
 from xgb2sql.options import Data
-from xgb2sql.preparation.estimators import quietly
-from xgb2sql.preparation.features import Member
-from xgb2sql.preparation.schema import WITHOUT_NULL, Schema
+from xgb2sql.preparation.estimators import Member, quietly
+from xgb2sql.preparation.schema import WITHOUT_NULL, Prepared, read
 from xgb2sql.preparation.tables import as_frame, columns_of, numbers
 
 MAX_FAILING_CALLS = 4_000
@@ -28,8 +27,7 @@ class PipelineOracle:
     fitted: Any  # the user's own object
     members: Sequence[Member]
     trained: TrainedModel
-    training_schema: Schema
-    usual: Sequence[Any]  # for the columns that decide nothing
+    prepared: Prepared
     scorer: Scorer
     data: Data
 
@@ -38,9 +36,14 @@ class PipelineOracle:
         return f"the {type(self.fitted).__name__} itself"
 
     @cached_property
-    def schema(self) -> Schema:
-        schema = self.training_schema
-        return schema if self.data is None else schema.typed_as(self.data)
+    def _own_rows(self) -> Any:
+        """The user's table as it was given. A CSV file has no types, so its values are used."""
+        rows = read(self.data)
+        return rows if self.prepared.schema.fits(rows) and not self._reads_expressions else None
+
+    @property
+    def _reads_expressions(self) -> bool:
+        return bool(self.scorer.expressions.keys() - {self.scorer.offset})
 
     @cached_property
     def _trees(self) -> ModelOracle:
@@ -56,10 +59,12 @@ class PipelineOracle:
         (member,) = self.members
 
         def features(table: Callable[[], Any], _: dict[str, Array]) -> list[Any]:
-            prepared = as_frame(member.node.compute(table()))
+            prepared = as_frame(member.features(table()))
             if isinstance(prepared, pd.DataFrame):
                 codes = prepared.select_dtypes("category").items()
                 prepared = prepared.assign(**{n: c.cat.codes.where(c.notna()) for n, c in codes})
+            if prepared.shape[1] > len(member.model.features):
+                prepared = prepared.drop(columns="qid")
             pairs = zip(columns_of(prepared, np.nan), member.model.features, strict=True)
             return [np.column_stack([as_seen(numbers(own), feature) for own, feature in pairs])]
 
@@ -77,16 +82,24 @@ class PipelineOracle:
         One such row makes a whole call fail. The rows that are expected to come in groups, each
         for one reason, and a group is judged by its first row.
         """
-        columns, rows = batch.columns, batch.rows
-        raw = [np.array(columns.get(i, [x] * rows), object) for i, x in enumerate(self.usual)]
+        columns, rows, schema = batch.columns, batch.rows, self.prepared.schema
+        raw = [
+            np.array(columns.get(i, [x] * rows), object)
+            for i, x in enumerate(self.prepared.typical)
+        ]
         offset = np.array(columns[len(raw)], float) if len(raw) in columns else None
         found = [np.full((rows, width), np.nan) for width in widths]
         left = np.ones(rows, bool) if offset is None else ~np.isnan(offset)
 
+        def table(chosen: Array) -> Any:
+            if self._own_rows is not None:
+                return schema.chosen(self._own_rows, batch.start + chosen)
+            return schema.table([own[chosen] for own in raw])
+
         def attempt(chosen: Array) -> bool:
             extra = {} if offset is None else {"base_margin": offset[chosen]}
             try:  # a new table for each call, since a step may write into it
-                results = question(lambda: self.schema.table([own[chosen] for own in raw]), extra)
+                results = question(lambda: table(chosen), extra)
             except (ValueError, TypeError):
                 return False
             for whole, part in zip(found, results, strict=True):
@@ -94,7 +107,7 @@ class PipelineOracle:
             return True
 
         # A NULL would change such a column's type, and so the arithmetic on all other rows.
-        types = (column.dtype for column in self.schema.columns)
+        types = (column.dtype for column in schema.columns)
         plain = [own for own, dtype in zip(raw, types, strict=True) if dtype in WITHOUT_NULL]
         apart = np.isnan(np.array([np.zeros(rows), *plain], float)).any(axis=0)
         with quietly():
@@ -117,8 +130,10 @@ class PipelineOracle:
             values = self.fitted.predict_proba(table(), **extra)
             if chosen.ndim == 1:
                 chosen = np.argmax(chosen[:, np.newaxis] == self.fitted.classes_, axis=1)
+            elif self.scorer.multiclass:  # a softmax of two classes gives a column for each
+                chosen = chosen.argmax(axis=1)
         margins = [
-            m.estimator.predict(m.node.compute(table()), output_margin=True, **extra)
+            m.estimator.predict(m.features(table()), output_margin=True, **extra)
             for m in self.members
         ]
         if self.scorer.model.objective.log_odds and not self.scorer.gives_probabilities:
@@ -136,7 +151,9 @@ def _suspects(scorer: Scorer, batch: Batch) -> list[Array]:
     order, groups = np.argsort(failing.sum(axis=0), kind="stable"), []
     for formula, fails in zip(preparation.required, failing, strict=True):
         (x,) = evaluate([formula.source], preparation, inputs, rows)
-        reasons = np.searchsorted(formula.cuts, x, "right") if isinstance(formula, Steps) else x
+        reasons = (
+            np.searchsorted(formula.cuts, x, "right") if isinstance(formula, StepFunction) else x
+        )
         reasons = np.where(np.isnan(x), -1, reasons)
         groups += [order[(fails & (reasons == r))[order]] for r in np.unique(reasons[fails])]
     return groups

@@ -18,7 +18,7 @@ EPSILON, LOG_FLOOR = 2.0**-23, 1e-12
 
 
 @dataclass
-class Finisher:
+class Postprocessor:
     shared: list[Formula] = field(default_factory=list)
 
     def share(self, formula: Formula) -> Shared:

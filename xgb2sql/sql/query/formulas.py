@@ -5,7 +5,17 @@ from collections.abc import Iterable, Mapping, Sequence
 from itertools import groupby, pairwise
 
 from xgb2sql.ir.columns import Column
-from xgb2sql.ir.formulas import Call, Formula, Formulas, Input, Lookup, Ramp, Shared, Steps, parts
+from xgb2sql.ir.formulas import (
+    Call,
+    Formula,
+    Formulas,
+    Input,
+    Lookup,
+    Ramp,
+    Shared,
+    StepFunction,
+    parts,
+)
 from xgb2sql.sql.syntax.dialect import Dialect
 from xgb2sql.sql.syntax.stage import Stages, unchanged
 from xgb2sql.sql.syntax.sums import TERMS_PER_GROUP, inline_total
@@ -66,13 +76,13 @@ class FormulaWriter:
                 return self._shared[formula.index]
             case Call():
                 return self._call(formula)
-            case Steps() | Lookup():
+            case StepFunction() | Lookup():
                 return self._choice(formula)
             case Ramp():
                 return self._ramp(formula)
         return self._number(formula)
 
-    def is_present(self, formula: Steps | Lookup) -> str:
+    def is_present(self, formula: StepFunction | Lookup) -> str:
         return self._gives(formula, set(_outcomes(formula)) - {None})
 
     def all_of(self, conditions: list[str]) -> str:
@@ -96,7 +106,7 @@ class FormulaWriter:
         safe = clamped(arguments[0], self._stages.dialect)
         return TEMPLATES[formula.function].format(*arguments, clamped=safe)
 
-    def _choice(self, formula: Steps | Lookup) -> str:
+    def _choice(self, formula: StepFunction | Lookup) -> str:
         outcomes = _outcomes(formula)
         usual = outcomes[-2] if isinstance(formula, Lookup) else max(outcomes, key=outcomes.count)
         null = self._stages.dialect.cast("NULL", "DOUBLE")
@@ -108,11 +118,11 @@ class FormulaWriter:
             f"CASE {' '.join(branches)} ELSE {literals[usual]} END" if branches else literals[usual]
         )
 
-    def _gives(self, formula: Steps | Lookup, values: set[float | None]) -> str:
+    def _gives(self, formula: StepFunction | Lookup, values: set[float | None]) -> str:
         """A condition that is true where the formula has one of these values."""
         x = self.sql(formula.source)
         chosen = [value in values for value in formula.values]
-        if isinstance(formula, Steps):
+        if isinstance(formula, StepFunction):
             tests = self._ranges(x, formula.cuts, chosen)
         else:
             others = formula.when_unseen in values
@@ -162,6 +172,6 @@ def _mentioned(formula: Formula) -> list[int]:
     return [index for part in parts(formula) for index in _mentioned(part)]
 
 
-def _outcomes(formula: Steps | Lookup) -> list[float | None]:
+def _outcomes(formula: StepFunction | Lookup) -> list[float | None]:
     unseen = [formula.when_unseen] if isinstance(formula, Lookup) else []
     return [*formula.values, *unseen, formula.when_missing]

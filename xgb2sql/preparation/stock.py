@@ -1,0 +1,94 @@
+"""A pipeline of stock steps, which needs no rows to be understood.
+
+graph.py follows the columns through the steps, and columns.py works out their raw types. search.py
+then calls the steps to find where their results change, and features.py writes that as formulas.
+"""
+
+import copy
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from xgb2sql.common.errors import Xgb2SqlError, flag, note
+from xgb2sql.ir.formulas import Preparation
+from xgb2sql.options import Data
+from xgb2sql.passes.sparse import sparse_features
+from xgb2sql.preparation.columns import raw_columns
+from xgb2sql.preparation.estimators import Member
+from xgb2sql.preparation.features import FeatureBuilder
+from xgb2sql.preparation.graph import Graph, ModelInput, Table, fitted_only
+from xgb2sql.preparation.schema import Prepared, Schema, as_pandas, layout_of, read, shown_columns
+
+
+def prepare(members: Sequence[Member], given: Sequence[str] | None, data: Data) -> Prepared:
+    """`given` names the raw columns of a pipeline that was fitted on an array."""
+    graph = Graph()
+    inputs = list(_model_inputs(graph, members))
+    sample = as_pandas(rows := read(data))
+    names = _names(graph, given, sample)
+    shown = shown_columns(sample, names, bool(graph.names))
+    columns = list(raw_columns(graph, inputs, names, shown))
+    schema = Schema(columns, bool(graph.names), layout_of(rows))
+    preparation = FeatureBuilder(graph, schema).preparation(inputs)
+
+    _refuse_dates(preparation, names, shown)
+    if schema.layout != "sparse" and not graph.names and sparse_features(members[0].model):
+        note(
+            "This pipeline seems to have been fitted on a sparse matrix, in which xgboost takes 0 "
+            "for missing. If so, the scores are wrong unless you pass that matrix as "
+            f"{flag('data')}."
+        )
+    return Prepared(
+        schema,
+        preparation,
+        feature_names=tuple(column.domain.name for each in inputs for column, _ in each.pairs),
+        types=tuple(_types(graph, schema, shown)),
+        typical=[column.domain.typical for column in graph.raw.columns],
+    )
+
+
+def _model_inputs(graph: Graph, members: Sequence[Member]) -> Iterator[ModelInput]:
+    """Several models may share their first steps, and then share those steps' tables."""
+    tables: dict[tuple[Table, int], Table] = {}
+    for member in members:
+        table = graph.raw
+        for place, step in member.steps:
+            if (key := (table, id(step))) not in tables:
+                tables[key] = graph.through(table, copy.deepcopy(step), place)
+            table = tables[key]
+        with fitted_only(member.estimator, member.place):
+            graph.start(table, member.estimator)
+        yield ModelInput(member, table)
+
+
+def _names(graph: Graph, given: Sequence[str] | None, sample: Any) -> list[str]:
+    count = len(graph.raw.columns)
+    if given is None and sample is not None and sample.shape[1] == count and not graph.names:
+        given = list(sample) if all(isinstance(name, str) for name in sample) else None
+    names = graph.names or list(given or (f"f{index}" for index in range(count)))
+    if given is not None and (list(given) != names or len(set(names)) != count):
+        raise Xgb2SqlError(
+            f"{flag('feature_names')} must name the pipeline's {count:,} raw columns, each once "
+            f"and in the order of training. To read one from another column, use {flag('columns')}."
+        )
+    for column, name in zip(graph.raw.columns, names, strict=True):
+        column.domain.name = name
+    return names
+
+
+def _types(graph: Graph, schema: Schema, shown: list[Any]) -> Iterator[str | None]:
+    """None where float64 is assumed, and a step computes, so that float32 would round otherwise."""
+    steps = [applied for applied in graph.applied if applied.step.origins]
+    computed = {c.domain for _, _, after in steps for c in after.columns if not c.is_raw}
+    computed |= {c.domain for step, before, _ in steps if step.mixing for c in before.columns}
+    for column, raw, own in zip(graph.raw.columns, schema.columns, shown, strict=True):
+        is_assumed = own is None and raw.dtype == "float64" and column.domain in computed
+        yield None if is_assumed else raw.dtype
+
+
+def _refuse_dates(preparation: Preparation, names: list[str], shown: list[Any]) -> None:
+    for index in sorted(preparation.inputs_of(preparation.results)):
+        if shown[index] is not None and shown[index].dtype.kind in "mM":
+            raise Xgb2SqlError(
+                f"{names[index]!r} holds dates or durations, which the pipeline reads as counts of "
+                "some unit. Make it a number, in the table and for training."
+            )
