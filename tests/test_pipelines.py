@@ -205,6 +205,7 @@ def test_float32_is_taken_from_the_data_and_otherwise_float64_is_assumed_aloud(t
     found.rows.to_parquet(tmp_path / "rows.parquet")
     for data in tmp_path / "rows.parquet", tmp_path, found.table:
         assert xgb2sql.compile(found.fitted, data=data).fingerprint == found.predictor.fingerprint
+    assert found.predictor.verify(data=found.table)
     assert assuming.fingerprint != found.predictor.fingerprint
 
 

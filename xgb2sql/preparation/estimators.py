@@ -36,6 +36,10 @@ class Member(NamedTuple):
     def features(self, rows: Any) -> Any:
         return transformed(rows, (step for _, step in self.steps))
 
+    def predict(self, rows: Any) -> Any:
+        features = self.features(rows)
+        return features if self.estimator is None else self.estimator.predict(features)
+
 
 def transformed(rows: Any, steps: Iterable[Any]) -> Any:
     """A step is a fitted transformer or a plain function."""

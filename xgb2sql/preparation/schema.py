@@ -1,7 +1,7 @@
 """The raw columns, in the form in which the pipeline takes them."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from importlib import import_module
 from os import PathLike
@@ -22,6 +22,7 @@ from xgb2sql.options import Data
 
 Layout: TypeAlias = Literal["pandas", "polars", "arrow", "sparse"]
 WITHOUT_NULL = ("bool", "int8", "int16", "uint8", "uint16")  # steps may compute in float32 on these
+ROWS_TO_TRY = 20
 
 
 @dataclass(frozen=True)
@@ -85,6 +86,18 @@ class Schema:
             return rows is not None and not self.named
         has = list(getattr(rows, "column_names", None) or rows.columns)
         return None not in _matching(has, [raw.column.name for raw in self.columns], self.named)
+
+    def as_taken(self, rows: Any, steps: Callable[[Any], Any]) -> Any:
+        """The user's rows, in pandas only if the steps cannot take their own kind of table."""
+        if layout_of(rows) not in ("polars", "arrow"):
+            return rows
+        if not self.fits(rows):
+            return rows.to_pandas()
+        # One at a time, since a step may raise on a row for other reasons.
+        single = [self.chosen(rows, np.array([i])) for i in range(min(len(rows), ROWS_TO_TRY))]
+        if any(_takes(steps, row) for row in single):
+            return rows
+        return rows.to_pandas() if any(_takes(steps, x.to_pandas()) for x in single) else rows
 
     def chosen(self, rows: Any, positions: Array) -> Any:
         """A copy of some of the user's rows, with the pipeline's columns and nothing converted."""
@@ -159,6 +172,14 @@ def shown_columns(sample: Any, names: Sequence[str], named: bool) -> list[Any]:
     if sample is None:
         return [None] * len(names)
     return [None if i is None else sample.iloc[:, i] for i in _matching(list(sample), names, named)]
+
+
+def _takes(steps: Callable[[Any], Any], rows: Any) -> bool:
+    try:
+        steps(rows)
+    except Exception:  # a step that does not know a kind of table may fail in any way
+        return False
+    return True
 
 
 def _matching(has: Sequence[Any], names: Sequence[str], named: bool) -> list[Any]:

@@ -27,6 +27,7 @@ def prepare(members: Sequence[Member], given: Sequence[str] | None, data: Data) 
     names = _names(graph, given, sample)
     shown = shown_columns(sample, names, bool(graph.names))
     columns = list(raw_columns(graph, inputs, names, shown))
+    rows = Schema(columns, bool(graph.names)).as_taken(rows, members[0].predict)
     schema = Schema(columns, bool(graph.names), layout_of(rows))
     preparation = FeatureBuilder(graph, schema).preparation(inputs)
 

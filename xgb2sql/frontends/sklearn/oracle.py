@@ -38,7 +38,8 @@ class PipelineOracle:
     @cached_property
     def _own_rows(self) -> Any:
         """The user's table as it was given. A CSV file has no types, so its values are used."""
-        rows = read(self.data)
+        with quietly():
+            rows = self.prepared.schema.as_taken(read(self.data), self.members[0].predict)
         return rows if self.prepared.schema.fits(rows) and not self._reads_expressions else None
 
     @property
