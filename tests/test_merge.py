@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -5,8 +7,10 @@ import xgboost
 
 import xgb2sql
 from tests import zoo
-from xgb2sql.ir.model import count_splits, depth
+from xgb2sql.ir.model import Split, count_splits, depth
 from xgb2sql.passes import merge
+from xgb2sql.verification.probes import make_probes
+from xgb2sql.verification.replay import replay
 
 
 def model_of(booster, **options):
@@ -33,10 +37,27 @@ def test_trees_on_few_features_become_one_for_each_class(engine, few_features):
     zoo.assert_close(few_features.score(engine, merge_trees=True), few_features.expected())
 
 
-def test_a_merged_model_verifies_on_the_splits_of_both(few_features):
-    plain = xgb2sql.verify(few_features.booster, **few_features.options)
-    merged = xgb2sql.verify(few_features.booster, merge_trees=True, **few_features.options)
-    assert merged.ok and merged.rows > plain.rows
+def test_a_merged_model_verifies_on_the_splits_of_both(few_features, monkeypatch):
+    predictor = xgb2sql.compile(few_features.booster, **few_features.options)
+    report = predictor.verify(merge_trees=True)
+    assert report.ok and report.leaves_reached == report.leaves_reachable
+
+    # Spoil only those leaves of the merged trees that the rows for the original trees never reach.
+    scorer = predictor._compiled.scorer
+    merged, probes = merge.merge_trees(scorer.model), make_probes(scorer, scorer.model.trees)
+    [(rows, positions)] = probes.positions(len(probes.rows))
+    reached = replay(replace(scorer, model=merged), probes.values(positions), rows).leaves
+
+    def spoiled(node, tree, path=1):
+        if not isinstance(node, Split):
+            return node + ((tree, path) not in reached)
+        left, right = spoiled(node.left, tree, 2 * path), spoiled(node.right, tree, 2 * path + 1)
+        return Split(node.rule, left, right)
+
+    trees = (tree._replace(root=spoiled(tree.root, n)) for n, tree in enumerate(merged.trees))
+    wrong = replace(merged, trees=tuple(trees))
+    monkeypatch.setattr(merge, "merge_trees", lambda _: wrong)
+    assert predictor.verify(merge_trees=True).rows_differing > 0
 
 
 def test_stumps_become_one_step_function_per_feature():
