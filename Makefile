@@ -10,7 +10,7 @@ demo: $(VENV)/has-examples
 # Each engine's tests stay in one process, so that it starts once. The processes have a core each.
 test quick: export OMP_NUM_THREADS = 1
 test: $(VENV)/has-test
-	$(VENV)/bin/pytest -q -rsfE -n 2 --dist loadgroup
+	$(VENV)/bin/pytest -q -n 2 --dist loadgroup
 
 quick: $(VENV)/has-test
 	$(VENV)/bin/pytest -q -n 2 -m 'not slow and not thorough'

@@ -1,3 +1,4 @@
+from collections import Counter
 from contextlib import closing
 from functools import partial
 
@@ -18,6 +19,14 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+
+def pytest_terminal_summary(terminalreporter):
+    """One line for each reason to skip, such as a missing engine. -rs has one for each test."""
+    reports = terminalreporter.stats.get("skipped", [])
+    reasons = Counter(report.longrepr[2].removeprefix("Skipped: ") for report in reports)
+    for reason, count in reasons.most_common():
+        terminalreporter.write_line(f"{count:5} skipped: {reason}")
 
 
 # The fixtures for engines, each with its dialect.
