@@ -9,6 +9,7 @@ import pytest
 
 import xgb2sql
 from tests import zoo
+from tests.conftest import on
 from tests.pipelines import Case, case
 
 FIXTURE = Path(__file__).parent / "released/0.2"
@@ -37,6 +38,15 @@ def test_a_saved_pipeline_is_the_live_one(duck, tmp_path, kind):
     for again in live, loaded:
         again.save(path)
         assert path.read_bytes() == content
+
+
+@on("mysql")
+@pytest.mark.parametrize("kind", ["usual", "isotonic_folds"])
+def test_a_saved_pipeline_is_checked_on_an_engine_without_infinity(cli, engine, kind):
+    case(kind).predictor.save("saved.json")
+    check = cli("verify", "saved.json", "--dialect", "mysql", "--emit-sql").stdout
+    found = engine.run(check)
+    assert found["mismatches"] == [0] and found["rows_checked"][0] > 50
 
 
 @pytest.mark.parametrize(

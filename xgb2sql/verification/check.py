@@ -27,6 +27,7 @@ from xgb2sql.verification.caveats import not_covered
 from xgb2sql.verification.choice import best_rows
 from xgb2sql.verification.explained import Judge, Pushes
 from xgb2sql.verification.oracles import oracle_for, probes_for
+from xgb2sql.verification.probes import Probes
 from xgb2sql.verification.replay import replay
 from xgb2sql.verification.values import literal
 
@@ -109,6 +110,8 @@ def make_check(compiled: Compiled, job: Job, part: Part) -> Check:
     scorer, dialect = job.scorer, job.dialect
     trees = scorer.model.trees[part.trees.start : part.trees.stop]
     probes = probes_for(compiled, trees, part.merged_trees)
+    if compiled.origin.recording:
+        probes = _unchanged_in(dialect, probes)
     fitting = 1 + MAX_ROW_BYTES // (1 + len("0, ") * len(scorer.used))
     rows, reached = best_rows(scorer, trees, probes, min(MAX_ROWS, fitting))
     rows = {index: list(map(dialect.held, own)) for index, own in rows.items()}
@@ -147,6 +150,17 @@ def make_check(compiled: Compiled, job: Job, part: Part) -> Check:
         gaps,
         chosen,
     )
+
+
+def _unchanged_in(dialect: Dialect, probes: Probes) -> Probes:
+    """The rows that the engine holds as they are, since no answer was recorded for any other."""
+    changed = {
+        (index, position)
+        for index, values in probes.candidates.items()
+        for position, value in enumerate(values)
+        if dialect.held(value) is not value
+    }
+    return replace(probes, rows=[row for row in probes.rows if changed.isdisjoint(row.items())])
 
 
 def _explanations(judge: Judge, shares: Array, scores: Answers, unscored: Array) -> Answers:
