@@ -11,6 +11,7 @@ import pyarrow as pa
 import pytest
 import sklearn
 import xgboost
+from feature_engine import discretisation, encoding, imputation, outliers, selection
 from imblearn.pipeline import make_pipeline as make_sampled_pipeline
 from imblearn.under_sampling import RandomUnderSampler
 from sklearn import preprocessing as pre
@@ -99,6 +100,21 @@ def function(func):
     return pre.FunctionTransformer(func)
 
 
+def fe_filled(*steps):
+    """Most of feature-engine's steps refuse missing values."""
+    return before(imputation.MeanMedianImputer(), imputation.CategoricalImputer(), *steps)
+
+
+def fe_numbers(*steps):
+    return fe_filled(selection.DropFeatures(TEXTS), *steps)
+
+
+def ce_encoded(name, **settings):
+    if not hasattr(ce, name):
+        pytest.skip(f"{name} needs a later category_encoders")
+    return before(getattr(ce, name)(cols=[*TEXTS, "term"], **settings))
+
+
 # Each gives an unfitted object. Those that work on one column at a time also take float32.
 PER_COLUMN = {
     "usual": lambda: before(usual()),
@@ -185,6 +201,69 @@ MIXING = {
         usual(), xgboost.XGBClassifier(booster="gblinear", updater="coord_descent", n_estimators=5)
     ),
 }
+TREE = {"regression": False, "scoring": "roc_auc", "cv": 2, "param_grid": {"max_depth": [3]}}
+OTHER_LIBRARIES = {
+    "ce_backward_difference": lambda: ce_encoded("BackwardDifferenceEncoder"),
+    "ce_base_n": lambda: ce_encoded("BaseNEncoder", base=3, handle_missing="return_nan"),
+    "ce_binary": lambda: ce_encoded("BinaryEncoder", drop_invariant=True),
+    "ce_cat_boost": lambda: ce_encoded("CatBoostEncoder"),
+    "ce_count_target": lambda: ce_encoded("CountTargetEncoder"),
+    "classes_ce_count_target": lambda: ce_encoded("CountTargetEncoder"),
+    "amount_ce_glmm": lambda: make_pipeline(ce.GLMMEncoder(cols=TEXTS), regressor()),
+    "ce_gray": lambda: ce_encoded("GrayEncoder"),
+    "ce_grouped": lambda: ce_encoded("TargetEncoder", min_group_size=99),
+    "ce_helmert": lambda: ce_encoded("HelmertEncoder", handle_unknown="indicator"),
+    "ce_james_stein": lambda: ce_encoded("JamesSteinEncoder"),
+    "ce_leave_one_out": lambda: ce_encoded("LeaveOneOutEncoder", handle_unknown="error"),
+    "ce_m_estimate": lambda: ce_encoded("MEstimateEncoder"),
+    "ce_polynomial": lambda: ce_encoded("PolynomialEncoder"),
+    "ce_quantile": lambda: ce_encoded("QuantileEncoder"),
+    "ce_rank_hot": lambda: ce_encoded("RankHotEncoder"),
+    "ce_sum": lambda: ce_encoded("SumEncoder"),
+    "ce_summary": lambda: ce_encoded("SummaryEncoder"),
+    "fe_imputers": lambda: before(
+        imputation.AddMissingIndicator(),
+        imputation.EndTailImputer(variables=["income"]),
+        imputation.ArbitraryNumberImputer(-1, ["debt"]),
+        imputation.CategoricalImputer("frequent"),
+        encoding.OrdinalEncoder(),
+    ),
+    "fe_one_hot": lambda: fe_filled(
+        encoding.RareLabelEncoder(0.15, 2), encoding.OneHotEncoder(drop_last=True)
+    ),
+    "fe_counts_and_means": lambda: fe_filled(
+        encoding.CountFrequencyEncoder(variables="job", unseen="encode"),
+        encoding.MeanEncoder(variables=["term", "home"], ignore_format=True, unseen="raise"),
+    ),
+    "fe_woe_and_tree": lambda: fe_filled(
+        encoding.WoEEncoder(variables="home"),
+        encoding.DecisionTreeEncoder(**TREE),
+    ),
+    "fe_cappers": lambda: fe_numbers(
+        outliers.Winsorizer("quantiles", "both", 0.2, add_indicators=True, variables=NUMBERS[::2]),
+        outliers.ArbitraryOutlierCapper({"debt": 700}),
+    ),
+    "fe_capped_pca": lambda: fe_numbers(outliers.Winsorizer(fold=1), pre.RobustScaler(), PCA(3)),
+    "fe_bins": lambda: fe_filled(
+        discretisation.EqualFrequencyDiscretiser("income", return_boundaries=True),
+        discretisation.EqualWidthDiscretiser("age", return_object=True),
+        discretisation.GeometricWidthDiscretiser("debt"),
+        encoding.MeanEncoder(),
+    ),
+    "fe_given_bins": lambda: fe_numbers(
+        discretisation.ArbitraryDiscretiser({"age": [18, 30, 50, 70]}, errors="raise"),
+        discretisation.ArbitraryDiscretiser({"income": [20, 50, 90]}),
+    ),
+    "fe_tree_bins": lambda: fe_numbers(
+        discretisation.DecisionTreeDiscretiser(NUMBERS[:2], **TREE),
+        discretisation.DecisionTreeDiscretiser("age", "bin_number", precision=3, **TREE),
+    ),
+    "fe_selectors": lambda: fe_filled(
+        encoding.OneHotEncoder(),
+        selection.DropConstantFeatures(tol=0.85),
+        selection.DropCorrelatedFeatures(threshold=0.45),
+    ),
+}
 AROUND = {
     "search": lambda: GridSearchCV(before(usual()), {"xgbclassifier__max_depth": [2, 3]}, cv=2),
     "sigmoid": lambda: CalibratedClassifierCV(before(usual()), cv=2, ensemble=False),
@@ -216,7 +295,7 @@ AROUND = {
         usual(), TransformedTargetRegressor(regressor(), transformer=pre.StandardScaler())
     ),
 }
-KINDS = PER_COLUMN | MIXING | AROUND
+KINDS = PER_COLUMN | MIXING | OTHER_LIBRARIES | AROUND
 
 
 @dataclass

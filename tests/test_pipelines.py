@@ -9,6 +9,7 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 import xgboost
+from feature_engine import encoding, imputation, outliers
 from hypothesis import Phase, assume, given, settings
 from hypothesis import strategies as st
 from scipy.sparse import csr_matrix
@@ -356,7 +357,7 @@ def test_early_stopping_holds_inside_a_pipeline(duck):
             "frontends.sklearn.postprocessing.Postprocessor._sigmoids_input",
             lambda _, p: call("multiply", p, 1.01),
         ),
-        ("pca", "preparation.steps._scaled", lambda x, *_: x),
+        ("pca", "preparation.steps.sklearn._scaled", lambda x, *_: x),
     ],
 )
 def test_a_library_that_computes_otherwise_is_refused_without_verify(
@@ -426,6 +427,10 @@ def test_a_subclass_that_overrides_nothing_is_its_base(duck):
         (before(columns(filled(KNNImputer()))), 64, "KNNImputer at 'columntransformer__n__knnimp"),
         (before(columns(Clipped())), 64, "Clipped at 'columntransformer__n': it overrides.*Scaler"),
         (before(columns(function(np.square))), 64, "not numpy's log, log1p or sqrt"),
+        (before(columns(imputation.RandomSampleImputer())), 64, "RandomSampleImputer at .*by lot"),
+        (before(columns(texts=encoding.StringSimilarityEncoder())), 64, "Similarity.* compares"),
+        (before(ce.HashingEncoder(cols=pipelines.TEXTS)), 64, "HashingEncoder at .* hashes"),
+        (pipelines.fe_numbers(outliers.OutlierTrimmer(fold=99)), 64, "Trimmer at .* drops rows"),
         (make_pipeline(usual(), Cautious()), 64, "Cautious at 'cautious': it overrides"),
         (make_pipeline(usual(), LogisticRegression()), 64, "LogisticRegression at"),
         (make_pipeline(usual()), 64, "it makes no predictions"),
@@ -466,7 +471,12 @@ def test_what_has_no_exact_sql_is_refused_by_name_and_place(estimator, numbers, 
 @pytest.mark.parametrize(
     ("make", "options", "message"),
     [
-        (lambda: before(usual()), {}, "ColumnTransformer at 'columntransformer' is not fitted"),
+        (lambda: before(usual()), {}, "XGBClassifier is not fitted"),
+        (
+            lambda: make_pipeline(usual(), case("usual").fitted[-1]),
+            {},
+            "ColumnTransformer at 'columntransformer' is not fitted",
+        ),
         (lambda: CalibratedClassifierCV(classifier()), {}, "is not fitted"),
         (lambda: case("sigmoid").fitted, RATES, "calibrate on rows with the true class rates"),
         (lambda: case("usual").fitted, {"missing": 0}, "`missing` is for a bare model"),

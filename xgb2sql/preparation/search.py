@@ -7,7 +7,7 @@ calls does not grow with the number of columns or thresholds.
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -21,6 +21,7 @@ from xgb2sql.preparation.steps import Step
 from xgb2sql.preparation.tables import column_of, numbers
 
 PARTS = 16  # each round of the search cuts a range into so many
+EVERYWHERE = (-math.inf, math.inf)
 
 
 class BreakpointSearch:
@@ -87,7 +88,10 @@ class BreakpointSearch:
             for domain, own in keys.items():
                 changes = np.zeros((len(own), own.shape[1] - 1), bool)
                 for column in columns[domain]:
-                    values = numbers(results(column.position)[: own.size]).reshape(own.shape)
+                    found = results(column.position)[: own.size]
+                    if column.discrete and found.dtype == object:  # such as the name of a bin
+                        continue
+                    values = numbers(found).reshape(own.shape)
                     reached = np.searchsorted(wanted[column], values, side="right")
                     changes |= np.diff(np.where(np.isnan(values), -1, reached)) != 0
                 lows, highs = own[:, :-1][changes], own[:, 1:][changes]
@@ -107,7 +111,7 @@ class BreakpointSearch:
             usable, examples = domain.usable, domain.examples
             kinds = np.zeros(len(usable), int)
             for column in columns:
-                kinds |= 1 << _kinds(values(column), step.labels.get(column.position, ()), step)
+                kinds |= 1 << _kinds(values(column), step, column.position)
             distances = np.zeros(len(usable)) if domain.labels else np.abs(examples[usable] - 1)
             domain.typical = examples[usable[np.lexsort([distances, kinds])[0]]]
             for kind in np.unique(kinds).tolist():
@@ -136,16 +140,18 @@ def by_domain(table: Table) -> dict[Domain, list[TableColumn]]:
     return columns
 
 
-def _kinds(values: Array, labels: Sequence[Any], step: Step) -> Array:
+def _kinds(values: Array, step: Step, position: int) -> Array:
     """A number for each kind of value that a step's checks may treat differently.
 
-    From the least likely to be refused: a known label, positive, zero, negative, missing, beyond
-    float32, infinite, and an imputer's own marker for missing.
+    From the least likely to be refused: a known label, positive, zero, negative, out of the step's
+    range, missing, beyond float32, infinite, and an imputer's own marker for missing.
     """
+    labels, (low, high) = step.labels.get(position, ()), step.ranges.get(position, EVERYWHERE)
     known, absent = {label for label in labels if not pd.isna(label)}, pd.isna(values)
     is_text = values.dtype == object and np.array([isinstance(x, str) for x in values])
     x = numbers(np.where(is_text, 1.0, values))
     kinds = np.where(np.abs(x) < BEYOND_FLOAT32, 1 + (x <= 0), 6 + 2 * np.isinf(x)) + (x < 0)
+    kinds[(kinds < 4) & ((x < low) | (x > high))] = 4
     if known and not absent.all():
         listed = np.flatnonzero(~absent)[[value in known for value in values[~absent].tolist()]]
         kinds[listed] = 0 if step.on_training_values else 10

@@ -8,7 +8,7 @@ import numpy as np
 
 from xgb2sql.ir.formulas import Formula, Input, Ramp, Shared, call
 from xgb2sql.preparation.estimators import RELEASE, TRANSFORMING, inside, kind_of, refusal, unknown
-from xgb2sql.preparation.steps import centre_and_scale
+from xgb2sql.preparation.steps.sklearn import centre_and_scale
 
 SCALERS = ("sklearn.StandardScaler", "sklearn.RobustScaler", "sklearn.MaxAbsScaler")
 TARGET_STEPS = {*SCALERS, "sklearn.MinMaxScaler", "sklearn.FunctionTransformer", "sklearn.Pipeline"}

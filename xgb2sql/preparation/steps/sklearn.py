@@ -1,45 +1,25 @@
-"""What must be declared about each kind of step, because calling it cannot show it.
-
-A step that works on one column at a time is called for its results, so all it has to declare is
-which column each output comes from, and where it is not monotone. Its arithmetic is written out
-only for what needs the value itself: a step that mixes columns, or a linear model.
-"""
+"""The steps of scikit-learn."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
 from functools import reduce
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
 from xgb2sql.ir.formulas import Formula, call
-
-Share: TypeAlias = Callable[[Formula], Formula]
-Arithmetic: TypeAlias = Callable[[int, Formula, Share], Formula]  # an output, from its input
-Mixing: TypeAlias = Callable[[int, Callable[[int], Formula]], Formula]  # from any of the inputs
+from xgb2sql.preparation.steps.step import (
+    NORMAL,
+    NOT_FLOAT64,
+    Arithmetic,
+    Declarations,
+    Share,
+    Step,
+    UnsupportedError,
+    encoding,
+)
 
 NOISE = 1e-7  # a component this much smaller than the first is the rounding error of a solver
-NORMAL = np.linspace(-2.5, 2.5, 21)
-
-
-class UnsupportedError(Exception):
-    """The reason why a step, with these settings or in this use, has no exact SQL."""
-
-
-@dataclass(frozen=True)
-class Step:
-    origins: Sequence[int | None]  # for each output, its input; None if it mixes several
-    arithmetic: Arithmetic | None = None  # None if every input keeps its value
-    discrete: Sequence[bool] | bool = False  # an output that is constant between the breaks
-    labels: Mapping[int, Sequence[Any]] = field(default_factory=dict)  # by input
-    breaks: Mapping[int, Sequence[float]] = field(default_factory=dict)  # by input
-    keeps_labels: bool = False
-    checks_each_column: bool = False  # a value that it refuses in one may be fine in another
-    on_training_values: bool = False  # its output jumps at values that training saw
-    mixing: Mixing | None = None
-    approximate: bool = False  # its last digits depend on the batch
-    likely: Mapping[int, Sequence[float]] = field(default_factory=dict)  # inputs to try in verify
 
 
 def _all(fitted: Any) -> range:
@@ -156,23 +136,10 @@ def selector(fitted: Any) -> Step:
     return Step(list(fitted.get_support(indices=True)), keeps_labels=True)
 
 
-def _encoder(origins: Sequence[int], labels: Mapping[int, Sequence[Any]]) -> Step:
-    discrete = [origin in labels for origin in origins]
-    return Step(
-        origins,
-        None,
-        discrete,
-        labels,
-        keeps_labels=True,
-        checks_each_column=True,
-        on_training_values=True,
-    )
-
-
 def encoder(fitted: Any) -> Step:
     several = getattr(fitted, "target_type_", None) == "multiclass"
     counts = [len(fitted.classes_) if several else 1] * fitted.n_features_in_
-    return _encoder(_repeated(counts), dict(enumerate(fitted.categories_)))
+    return encoding(_repeated(counts), dict(enumerate(fitted.categories_)))
 
 
 def one_hot_encoder(fitted: Any) -> Step:
@@ -183,24 +150,7 @@ def one_hot_encoder(fitted: Any) -> Step:
         len(labels) - (0 if few is None else len(few) - 1) - (drop is not None)
         for labels, few, drop in zip(fitted.categories_, rare, dropped, strict=True)
     ]
-    return _encoder(_repeated(counts), dict(enumerate(fitted.categories_)))
-
-
-def category_encoder(fitted: Any) -> Step:
-    for setting in "composite_cols", "hierarchy":
-        if getattr(fitted, setting, None) is not None and len(getattr(fitted, setting)):
-            raise UnsupportedError(f"its {setting} is set")
-    if callable(fitted.handle_unknown) or callable(fitted.handle_missing):
-        raise UnsupportedError("it calls a function of yours for unknown or missing labels")
-    inputs = {name: column for column, name in enumerate(fitted.feature_names_in_)}
-    ordinal = getattr(fitted, "ordinal_encoder", fitted).mapping or ()
-    labels = {inputs[each["col"]]: list(each["mapping"].keys()) for each in ordinal}
-    if fitted is not getattr(fitted, "ordinal_encoder", fitted) and isinstance(
-        fitted.mapping, list
-    ):
-        dummies = {name: each["col"] for each in fitted.mapping for name in each["mapping"]}
-        inputs |= {name: inputs[column] for name, column in dummies.items()}
-    return _encoder([inputs[name] for name in fitted.feature_names_out_], labels)
+    return encoding(_repeated(counts), dict(enumerate(fitted.categories_)))
 
 
 def projection(fitted: Any) -> Step:
@@ -237,30 +187,23 @@ def polynomial(fitted: Any) -> Step:
     return Step([row.argmax() if row.sum() == 1 else None for row in powers], mixing=mixing)
 
 
-NOT_FLOAT64 = "its arithmetic is in float32 or a narrower type, which SQL cannot repeat"
-
-STEPS: dict[str, Callable[[Any], Step]] = {
-    "sklearn.SimpleImputer": imputer,
-    "sklearn.MissingIndicator": missing_indicator,
-    "sklearn.StandardScaler": scaler,
-    "sklearn.RobustScaler": scaler,
-    "sklearn.MaxAbsScaler": scaler,
-    "sklearn.MinMaxScaler": min_max_scaler,
-    "sklearn.PowerTransformer": power_transformer,
-    "sklearn.QuantileTransformer": quantile_transformer,
-    "sklearn.FunctionTransformer": function_transformer,
-    "sklearn.KBinsDiscretizer": discretizer,
-    "sklearn.Binarizer": binarizer,
-    "sklearn.OneHotEncoder": one_hot_encoder,
-    "sklearn.OrdinalEncoder": encoder,
-    "sklearn.TargetEncoder": encoder,
-    "sklearn.SelectorMixin": selector,
-    "sklearn.PCA": projection,
-    "sklearn.TruncatedSVD": projection,
-    "sklearn.PolynomialFeatures": polynomial,
-    "category_encoders.OneHotEncoder": category_encoder,
-    "category_encoders.OrdinalEncoder": category_encoder,
-    "category_encoders.TargetEncoder": category_encoder,
-    "category_encoders.CountEncoder": category_encoder,
-    "category_encoders.WOEEncoder": category_encoder,
+STEPS: Declarations = {
+    "SimpleImputer": imputer,
+    "MissingIndicator": missing_indicator,
+    "StandardScaler": scaler,
+    "RobustScaler": scaler,
+    "MaxAbsScaler": scaler,
+    "MinMaxScaler": min_max_scaler,
+    "PowerTransformer": power_transformer,
+    "QuantileTransformer": quantile_transformer,
+    "FunctionTransformer": function_transformer,
+    "KBinsDiscretizer": discretizer,
+    "Binarizer": binarizer,
+    "OneHotEncoder": one_hot_encoder,
+    "OrdinalEncoder": encoder,
+    "TargetEncoder": encoder,
+    "SelectorMixin": selector,
+    "PCA": projection,
+    "TruncatedSVD": projection,
+    "PolynomialFeatures": polynomial,
 }
