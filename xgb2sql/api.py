@@ -110,7 +110,7 @@ def write_dbt(model: ModelSource = None, **options: Any) -> DbtChanges:
 def calibrate(model: ModelSource, **options: Any) -> Calibration:
     """Score rows with the model's SQL, and compare predicted with actual rates."""
     predictor, rest = _split(model, options)
-    return predictor.calibrate(**rest, data=options["data"])
+    return predictor.calibrate(**rest, data=options.get("data"))
 
 
 @takes(CalibrationSqlOptions, QueryOptions, DataOptions, ModelOptions)
@@ -124,7 +124,7 @@ def calibration_sql(model: ModelSource, **options: Any) -> str:
 def measure_drift(model: ModelSource, **options: Any) -> Drift:
     """Compare each input column of `data`, and its scores, with those of `reference`."""
     predictor, rest = _split(model, options)
-    return predictor.drift(**rest, data=options["data"])
+    return predictor.drift(**rest, data=options.get("data"))
 
 
 @takes(DriftSqlOptions, QueryOptions, DataOptions, ModelOptions)

@@ -12,6 +12,7 @@ from xgb2sql.build.scorer import Compiled
 from xgb2sql.common.errors import note
 from xgb2sql.common.files import Destination, write_files
 from xgb2sql.dbt.project import DbtChanges
+from xgb2sql.engines.connections import dialect_for
 from xgb2sql.frontends import saved
 from xgb2sql.ir.fingerprint import fingerprint
 from xgb2sql.options import FilePath, SqlOptions
@@ -81,8 +82,9 @@ class Predictor:
         from xgb2sql.verification.run import run
 
         own = VerifyOptions.among(options)
-        implied = {"dialect": "postgres"} if own.connection is not None else {}
-        parts = laid_out(self._job(implied | options), may_split=True)
+        # Through a connection, the rows to check are part of each query's text.
+        job, connected = self._job(options), own.connection is not None
+        parts = laid_out(job, may_split=True, must_leave_room=connected)
         return run(self._compiled, [part.scoring for part in parts], own, own.progress)
 
     @takes(SqlOptions)
@@ -114,7 +116,7 @@ class Predictor:
 
     @takes(CalibrationOptions, QueryOptions)
     def calibrate(self, **options: Any) -> Calibration:
-        """Score rows with the SQL, and compare predicted with actual rates."""
+        """Score `data`, or `table` through a `connection`. Compare predicted with actual rates."""
         return calibration.calibrate(
             self._job(options), CalibrationOptions.among(options), self._compiled.files
         )
@@ -126,7 +128,7 @@ class Predictor:
 
     @takes(DriftOptions, QueryOptions)
     def drift(self, **options: Any) -> Drift:
-        """Compare each input column of `data`, and its scores, with those of `reference`."""
+        """Compare `data`, or `table` through a `connection`, and its scores with `reference`."""
         return compare(self._job(options), DriftOptions.among(options), self._compiled.files)
 
     @takes(DriftSqlOptions, QueryOptions)
@@ -147,6 +149,8 @@ class Predictor:
         write_files({destination: content})
 
     def _job(self, options: Mapping[str, Any]) -> Job:
+        if (connection := options.get("connection")) is not None:
+            options = {**options, "dialect": dialect_for(connection, options.get("dialect"))}
         return Job(self._compiled.scorer, SqlOptions.among(options))
 
     def _statements(self, options: Mapping[str, Any], may_split: bool) -> list[str]:

@@ -46,7 +46,7 @@ def verify(model: str, **options: Any) -> int:
     """Run the SQL and compare it with xgboost.
 
     By default it uses generated rows that reach every leaf and sit on and beside the thresholds.
-    SQLite's SQL runs in SQLite, and any other in DuckDB.
+    Without --connection, SQLite's SQL runs in SQLite, and any other in DuckDB.
     """
 
     def with_progress(model: str, **options: Any) -> xgb2sql.Report:
@@ -109,7 +109,9 @@ def drift(model: str, **options: Any) -> int:
 
 def _require_rows(options: dict[str, Any]) -> None:
     if not options.keys() & {"data", "connection", "emit_sql"}:
-        raise Xgb2SqlError("There are no rows to score. Pass --data FILE, or --emit-sql.")
+        raise Xgb2SqlError(
+            "There are no rows to score. Pass --data FILE, or --emit-sql, or --connection URL."
+        )
 
 
 def _result_or_query(

@@ -10,7 +10,7 @@ from xgb2sql.common.errors import Xgb2SqlError, flag
 from xgb2sql.engines.engine import Engine, Row
 from xgb2sql.sql.syntax.dialect import load_dialect
 
-TABLE, KEY = "xgb_rows", "xgb_key"
+TABLE, KEY = "xgb_rows", "xgb_row_number"
 # These optimizers take time that grows faster than the number of trees, and improve nothing.
 SLOW_OPTIMIZERS = ("projection_placement", "common_subexpressions")
 DUCKDB = load_dialect("duckdb", "always")

@@ -1,9 +1,13 @@
 """The options of calibration and drift. Each gives either its table, or a query that makes it."""
 
+from typing import Any
+
 from xgb2sql.options.declaration import Options, option
 from xgb2sql.options.values import Data, FilePath
+from xgb2sql.options.verification import WAYS
 
 CALIBRATION, DRIFT, OUTPUT = "Calibration", "Drift", "Output"
+IN_PLACE_OF_DATA = f"Or score the source table in your own database. {WAYS}"
 
 
 class ExportOptions(Options):
@@ -27,8 +31,8 @@ class CalibrationOptions(ExportOptions, CalibrationSqlOptions):
         "The raw rows to score: CSV, Parquet, a folder of Parquet files, or in Python a data "
         "frame.",
         "FILE",
-        required=True,
     )
+    connection: Any = option(CALIBRATION, IN_PLACE_OF_DATA, "URL")
     top: int | None = option(
         CALIBRATION, "Also count the positives among so many highest scores.", "N"
     )
@@ -49,8 +53,8 @@ class DriftOptions(ExportOptions, DriftSqlOptions):
         DRIFT,
         "The raw rows to compare with the reference, in any of the same forms.",
         "FILE",
-        required=True,
     )
+    connection: Any = option(DRIFT, IN_PLACE_OF_DATA, "URL")
     max_psi: float | None = option(
         DRIFT, "The population stability index above which a column has drifted, such as 0.25.", "X"
     )

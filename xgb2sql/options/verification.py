@@ -8,6 +8,8 @@ from xgb2sql.options.values import Data
 
 Progress: TypeAlias = Callable[[int, int], None]
 
+WAYS = "A SQLAlchemy URL, or in Python an open DB-API connection or a Spark session."
+
 
 class DataOptions(Options):
     """Every function that reads a model takes this, since rows show the types of its columns."""
@@ -31,9 +33,9 @@ class ExpectedOptions(DataOptions):
 class Rows(ExpectedOptions):
     """Which rows to check, and against what. By default, generated rows against the model."""
 
-    connection: str | None = option(
+    connection: Any = option(
         CHECKING,
-        "Run on this Postgres server, read-only, and on the source table if one is given.",
+        f"Run in your own database, and on the source table if one is given. {WAYS}",
         "URL",
     )
     sample: int = option(

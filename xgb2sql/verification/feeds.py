@@ -1,8 +1,7 @@
-"""Put the rows to check into an engine, score them there, and fetch the results in batches."""
+"""Rows to check and their scores, in batches. Here they are scored on this machine."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import replace
 from itertools import chain
 from os import PathLike
 from pathlib import Path
@@ -11,31 +10,29 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from xgb2sql.data.rows import load, name_of
-from xgb2sql.engines import duck, postgres, sqlite
+from xgb2sql.engines import duck, sqlite
 from xgb2sql.engines.duck import DUCKDB, KEY, TABLE, DuckDB
 from xgb2sql.engines.emulator import Emulator
 from xgb2sql.engines.engine import Row
 from xgb2sql.options import Data
 from xgb2sql.sql.job import Job
 from xgb2sql.sql.query.scoring import Scoring
-from xgb2sql.sql.query.source import probe_names, table_name
-from xgb2sql.sql.syntax.query import Cte
+from xgb2sql.sql.query.source import probe_names
 from xgb2sql.verification.expected import Expected
 from xgb2sql.verification.probes import Probes
 from xgb2sql.verification.queries import ROWS, Variant, raw_values, side_by_side, variants_of
 from xgb2sql.verification.slices import Slices, is_too_large
 from xgb2sql.verification.tally import Results
-from xgb2sql.verification.values import column_type, literal
+from xgb2sql.verification.values import literal
 
 CELLS_PER_BATCH = 2_000_000
 MAX_BATCH = 50_000
 ROWS_PER_QUERY = 250_000  # enough to outweigh the planning, and few enough to show progress
-QUERIES_ON_A_SERVER = 10
 
 Values: TypeAlias = Mapping[int, Sequence[Any]]  # raw values, by the index of their column
 
 
-class Batch(NamedTuple):
+class Scored(NamedTuple):
     rows: int
     values: Values
     results: Sequence[Results]  # of each variant of the query
@@ -43,7 +40,7 @@ class Batch(NamedTuple):
 
 
 class Feed(NamedTuple):
-    batches: Iterable[Batch]
+    batches: Iterable[Scored]
     size: int  # the number of rows, or the most that there can be
     description: str  # of the engine and the rows, for the report
     emulated: bool = False  # DuckDB takes the place of the dialect's own engine
@@ -94,7 +91,7 @@ def locally(
             slices = Slices(engine) if is_too_large(delivered, engine) else None
         query = str(side_by_side(variants, given, hidden, slices))
 
-        def batches() -> Iterator[Batch]:
+        def batches() -> Iterator[Scored]:
             for chunk in chunks:
                 if isinstance(engine, sqlite.SQLite):
                     rows = chain.from_iterable(scratch.batches(chunk.sql, batch_size(job)))
@@ -116,7 +113,7 @@ def given_columns(job: Job, expected: Expected | None) -> list[str]:
 
 def unpacked(
     fetched: Iterable[Sequence[Row]], variants: Sequence[Variant], generated: Values | None
-) -> Iterator[Batch]:
+) -> Iterator[Scored]:
     """Each row has the results of each variant. The user's own rows start with `given_columns`."""
     used, start = variants[0].parts[0].job.scorer.used, 0
     width = sum(len(variant.results) for variant in variants)
@@ -129,7 +126,7 @@ def unpacked(
         else:
             values = {index: own[start : start + len(rows)] for index, own in generated.items()}
         results = [{name: next(scored) for name in variant.results} for variant in variants]
-        yield Batch(len(rows), values, results, given[len(used) :])
+        yield Scored(len(rows), values, results, given[len(used) :])
         start += len(rows)
 
 
@@ -159,48 +156,3 @@ def _not_in_the_source(job: Job, expected: Expected | None) -> list[str]:
     inputs = {column.name.lower() for column in job.scorer.used.values()}
     names = expected.columns if expected else ()
     return [job.dialect.identifier(name) for name in names if name.lower() not in inputs]
-
-
-@contextmanager
-def on_postgres(
-    delivered: Sequence[Scoring],
-    address: str,
-    sample: int,
-    probes: Probes,
-    expected: Expected | None,
-) -> Iterator[Feed]:
-    job, table = delivered[0].job, delivered[0].job.options.table
-    variants = variants_of(delivered, own_rows=table is not None)
-    query = side_by_side(variants, [] if table is None else given_columns(job, expected))
-    chunks: Iterable[Chunk]
-    if table is None:
-        chunks, size, origin = _as_arrays(job, probes), len(probes.rows), "generated rows"
-    else:
-        first = f"(SELECT * FROM {table_name(job).sql()} LIMIT {sample}) AS xgb_first"
-        chunks = [Chunk(f"SELECT ROW_NUMBER() OVER () AS {KEY}, * FROM {first}")]
-        size, origin = sample, f"the first rows of {table}"
-    with postgres.connect(address) as engine:
-
-        def batches() -> Iterator[Batch]:
-            for rows, values in chunks:
-                whole = replace(query, ctes=(Cte(ROWS, (rows,), materialized=True), *query.ctes))
-                yield from unpacked(engine.batches(str(whole), 2_000), variants, values)
-
-        yield Feed(batches(), size, f"{engine.description}, on {origin}")
-
-
-def _as_arrays(job: Job, probes: Probes) -> Iterator[Chunk]:
-    dialect, lookups = job.dialect, [KEY]
-    for index, name in probe_names(job).items():
-        column = job.scorer.columns[index]
-        listed = ", ".join(literal(column, value, dialect) for value in probes.candidates[index])
-        array = dialect.cast(f"ARRAY[{listed}]", column_type(column) + "[]")
-        lookups.append(f"({array})[p{index} + 1] AS {dialect.identifier(name)}")
-    size = min(batch_size(job), -(-len(probes.rows) // QUERIES_ON_A_SERVER))
-    for rows, positions in probes.positions(size):
-        columns = [f"GENERATE_SERIES(1, {rows}) AS {KEY}"] + [
-            f"UNNEST('{{{','.join(map(str, own.tolist()))}}}'::INT[]) AS p{index}"
-            for index, own in positions.items()
-        ]
-        sql = f"SELECT {', '.join(lookups)} FROM (SELECT {', '.join(columns)}) AS positions"
-        yield Chunk(sql, probes.values(positions))

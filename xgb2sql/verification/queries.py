@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import takewhile
 from typing import NamedTuple
 
 from sqlglot import exp
@@ -14,15 +13,16 @@ from xgb2sql.sql.job import Job
 from xgb2sql.sql.query.scoring import Scoring, scoring
 from xgb2sql.sql.query.source import column_values, expression, probe_names
 from xgb2sql.sql.syntax.query import Cte, Query, select
-from xgb2sql.sql.syntax.stage import Stage, unchanged
+from xgb2sql.sql.syntax.stage import unchanged
 from xgb2sql.verification.slices import Slices, position_of_sums
 from xgb2sql.verification.tally import CHOSEN
 
 ROWS = "xgb_raw"  # the relation with the rows to check, each of which has a KEY
+OUTPUTS = "xgb_outputs"
 
 
 class Variant(NamedTuple):
-    """One way of scoring the rows: the delivered one, or one that shows more."""
+    """One way of scoring the rows."""
 
     parts: Sequence[Scoring]
     results: dict[str, str]  # SQL for what to fetch from the last part, by name
@@ -35,13 +35,10 @@ def as_checked(delivered: Sequence[Scoring]) -> list[str]:
 
 
 def variants_of(delivered: Sequence[Scoring], own_rows: bool) -> list[Variant]:
-    """The delivered query, and then variants that show what it hides.
-
-    One explains every row, where the user's explains only some. Another gives the margins.
-    """
+    """The delivered query, and if that explains only some rows, one that explains them all."""
     job, (*earlier, last) = delivered[0].job, delivered
     if last.part.term_tables:  # CTEs take the place of the tables that explanations read
-        source = replace(last.source, term_tables=tuple(_term_ctes(last)))
+        source = replace(last.source, term_tables=tuple(cte.name for cte in _term_ctes(last)))
         delivered = [*earlier, scoring(job, last.part, source)]
     if not own_rows:  # generated rows have a column in the place of each expression of the user's
         names, used = probe_names(job), job.scorer.used
@@ -50,28 +47,37 @@ def variants_of(delivered: Sequence[Scoring], own_rows: bool) -> list[Variant]:
             source = replace(first.source, values={**first.source.values, **probed})
             delivered = [scoring(job, first.part, source), *later]
     *earlier, last = delivered
-    variants = [Variant(delivered, _results_of(job))]
+    variants = [_with_margins(Variant(delivered, _results_of(job)))]
     if job.options.explain_where:
         everywhere = replace(job, options=replace(job.options, explain_where=None))
         explained = scoring(everywhere, last.part, last.source)
         variants.append(Variant([*earlier, explained], _results_of(everywhere)))
-    if not job.options.margin:
-        position = position_of_sums(last.stages)
-        sums = last.stages[position].terms
-        stages = [*last.stages[: position + 1], Stage("xgb_margins", unchanged(sums))]
-        margins = named(outputs_of(job.scorer, margin=True), Role.MARGIN)
-        parts = map(_keeping_the_key, [*earlier, replace(last, stages=stages)])
-        variants.append(Variant(list(parts), dict(zip(margins, sums, strict=True))))
     return variants
 
 
-def _keeping_the_key(scores: Scoring) -> Scoring:
-    return replace(scores, source=replace(scores.source, keep=(KEY,)))
+def _with_margins(variant: Variant) -> Variant:
+    """The later stages pass the margins on, since a saturated probability hides a wrong leaf."""
+    *earlier, last = variant.parts
+    if last.job.options.margin:
+        return variant
+    position = position_of_sums(last.stages) + 1
+    passed = {f"xgb_shown_{i}": name for i, name in enumerate(last.stages[position - 1].terms)}
+    stages = last.stages[:position]
+    for stage in last.stages[position:]:
+        stages.append(replace(stage, columns=stage.columns | passed))
+        passed = unchanged(passed)
+    names = named(outputs_of(last.job.scorer, margin=True), Role.MARGIN)
+    results = variant.results | dict(zip(names, passed, strict=True))
+    return Variant([*earlier, replace(last, stages=stages)], results)
 
 
-def _term_ctes(scores: Scoring) -> dict[str, str]:
+def keeping(scores: Scoring, columns: Sequence[str]) -> Scoring:
+    return replace(scores, source=replace(scores.source, keep=tuple(columns)))
+
+
+def _term_ctes(scores: Scoring) -> list[Cte]:
     queries = enumerate(loads(scores.job, scores.part), start=1)
-    return {f"xgb_table_{number}": str(query) for number, query in queries}
+    return [Cte(f"xgb_table_{number}", query.lines) for number, query in queries]
 
 
 def _results_of(job: Job) -> dict[str, str]:
@@ -79,6 +85,15 @@ def _results_of(job: Job) -> dict[str, str]:
     if job.explanation:
         results[CHOSEN] = f"COALESCE({job.explanation.where or 'TRUE'}, FALSE)"
     return results
+
+
+def in_one_pass(
+    variant: Variant, carried: Sequence[str], fetched: Sequence[str], *clauses: str
+) -> Query:
+    """For each of ROWS: the `fetched` ones of its `carried` columns, and then the results."""
+    query = _chained(variant.parts, ROWS, carried)
+    query = replace(query, ctes=(*_term_ctes(variant.parts[-1]), *query.ctes))
+    return query.then(OUTPUTS, select([*fetched, *_numbered(variant)], OUTPUTS, *clauses))
 
 
 def side_by_side(
@@ -89,50 +104,45 @@ def side_by_side(
 ) -> Query:
     """For each of ROWS, in order: the values of the SQL in `given`, then each variant's results.
 
-    The variants do not see the `hidden` columns, which only DuckDB can leave out.
+    These are joined by KEY, so ROWS must be the same each time that it is read. The variants do
+    not see the `hidden` columns, which only DuckDB can leave out.
     """
-    listed = ", ".join([KEY, *(f"{sql} AS xgb_{i}" for i, sql in enumerate(given))])
-    first = {"xgb_given": f"SELECT {listed} FROM {ROWS}", **_term_ctes(variants[0].parts[-1])}
-    source = ROWS
+    raw = select([KEY, *(f"{sql} AS xgb_{i}" for i, sql in enumerate(given))], ROWS)
+    ctes, source = [Cte("xgb_given", raw.lines), *_term_ctes(variants[0].parts[-1])], ROWS
     if hidden and not slices:  # slices keep no columns anyway
         source = "xgb_table"
-        first[source] = f"SELECT * EXCLUDE ({', '.join(hidden)}) FROM {ROWS}"
-    columns, queries = [f"xgb_given.xgb_{i}" for i in range(len(given))], []
-    for number, (parts, results) in enumerate(variants):
-        query = _sliced(parts, source, slices) if slices else _chained(parts, source)
-        names = [f"{sql} AS xgb_result_{i}" for i, sql in enumerate(results.values())]
-        queries.append(query.then("xgb_outputs", select([KEY, *names], "xgb_outputs")))
-        columns += (f"xgb_{number}.xgb_result_{i}" for i in range(len(results)))
-    joins = (f"LEFT JOIN xgb_{number} USING ({KEY})" for number in range(len(variants)))
-    ctes = (*(Cte(name, (sql,)) for name, sql in first.items()), *_sharing(queries))
-    return replace(select(columns, "xgb_given", *joins, f"ORDER BY {KEY}"), ctes=ctes)
+        ctes.append(Cte(source, select([f"* EXCLUDE ({', '.join(hidden)})"], ROWS).lines))
+    columns, joins = [f"xgb_given.xgb_{i}" for i in range(len(given))], []
+    for number, variant in enumerate(variants):
+        parts, name = variant.parts, f"xgb_variant_{number}"
+        query = _sliced(parts, source, slices) if slices else _chained(parts, source, [KEY])
+        query = query.then(OUTPUTS, select([KEY, *_numbered(variant)], OUTPUTS))
+        query = query.nested() if number else query  # the variants have CTEs of the same names
+        ctes += (*query.ctes, Cte(name, query.final))
+        columns += (f"{name}.xgb_result_{i}" for i in range(len(variant.results)))
+        joins.append(f"LEFT JOIN {name} USING ({KEY})")
+    return replace(select(columns, "xgb_given", *joins, f"ORDER BY {KEY}"), ctes=tuple(ctes))
 
 
-def _chained(parts: Sequence[Scoring], relation: str) -> Query:
-    *earlier, last = parts
+def _numbered(variant: Variant) -> list[str]:
+    return [f"{sql} AS xgb_result_{i}" for i, sql in enumerate(variant.results.values())]
+
+
+def _chained(parts: Sequence[Scoring], relation: str, carried: Sequence[str]) -> Query:
+    """Each part reads the one before it, in place of a staging table."""
     ctes = []
-    for scores in earlier:
-        lines = scores.reading(relation, KEY).query.lines
-        ctes.append(Cte(relation := f"xgb_part_{scores.part.number}", lines))
-    query = last.reading(relation, KEY).query
-    return replace(query, ctes=(*ctes, *query.ctes))
+    for scores in parts:
+        scores = scores.reading(relation, KEY)
+        query = (scores if scores.source.keeps_all else keeping(scores, carried)).query
+        ctes.append(Cte(relation := f"xgb_part_{scores.part.number}", query.lines))
+    return replace(query, ctes=(*ctes[:-1], *query.ctes))
 
 
 def _sliced(parts: Sequence[Scoring], relation: str, slices: Slices) -> Query:
-    *earlier, last = map(_keeping_the_key, parts)
+    *earlier, last = (keeping(scores, [KEY]) for scores in parts)
     for scores in earlier:
         relation = slices.stored(slices.rest_of(scores.reading(relation, KEY)))
     return slices.rest_of(last.reading(relation, KEY)).query
-
-
-def _sharing(queries: Sequence[Query]) -> list[Cte]:
-    """A CTE for each query. The CTEs with which they all start come first, and only once."""
-    alike = takewhile(
-        lambda same: len(set(same)) == 1, zip(*(q.ctes for q in queries), strict=False)
-    )
-    shared = [first for first, *_ in alike]
-    own = (replace(query, ctes=query.ctes[len(shared) :]) for query in queries)
-    return [*shared, *(Cte(f"xgb_{number}", query.lines) for number, query in enumerate(own))]
 
 
 def raw_values(job: Job) -> list[str]:

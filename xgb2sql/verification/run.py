@@ -1,20 +1,22 @@
 """Run the queries that the user gets over raw rows, and tally the results."""
 
 from collections.abc import Sequence
-from contextlib import AbstractContextManager, suppress
+from contextlib import ExitStack, suppress
 
 from xgb2sql.build.scorer import Compiled
 from xgb2sql.common.errors import Xgb2SqlError, flag, note
+from xgb2sql.common.text import counted
+from xgb2sql.engines.connections import connect
 from xgb2sql.frontends.source import Batch, Oracle
 from xgb2sql.options import Data, require_positive
 from xgb2sql.options.verification import Progress, Rows
 from xgb2sql.sql.job import Job
 from xgb2sql.sql.query.scoring import Scoring
-from xgb2sql.verification import feeds
+from xgb2sql.verification import connected, feeds
 from xgb2sql.verification.caveats import RowChecks, explanations, not_covered
 from xgb2sql.verification.expected import Expected
 from xgb2sql.verification.oracles import oracle_for, probes_for
-from xgb2sql.verification.probes import Probes
+from xgb2sql.verification.reading import compare_reading
 from xgb2sql.verification.report import Report, VerificationError
 from xgb2sql.verification.tally import Tally
 
@@ -22,18 +24,32 @@ from xgb2sql.verification.tally import Tally
 def run(
     compiled: Compiled, delivered: Sequence[Scoring], rows: Rows, progress: Progress | None = None
 ) -> Report:
-    """`delivered` has the query of each part."""
-    job = delivered[0].job
-    own_rows = rows.data is not None or None not in (rows.connection, job.options.table)
+    """`delivered` has the query of each part.
+
+    Where the scores of a table's rows cannot be checked, `obstacle` says why. Then the scores are
+    those of generated rows, and the table shows only whether its columns are read correctly.
+    """
+    job, table = delivered[0].job, delivered[0].job.options.table
+    on_table = rows.connection is not None and table is not None
     expected = Expected.of(rows.expected, job.scorer)
-    _check_usage(job, rows, own_rows, expected)
+    _check_usage(rows, on_table, expected)
+    obstacle = _why_no_oracle(compiled) if on_table and not expected else None
+    own_rows = rows.data is not None or (on_table and not obstacle)
     oracle = expected or oracle_for(compiled, own_rows, rows.data)
     explainer = _explainer(compiled, job, rows.data)
     merged = [tree for scores in delivered for tree in scores.part.merged_trees]
     probes = probes_for(compiled, job.scorer.model.trees, merged)
-    tally, row_checks = Tally(job), RowChecks(job)
+    tally, row_checks, reading = Tally(job), RowChecks(job), None
 
-    with _feed(delivered, rows, probes, expected) as feed:
+    with ExitStack() as stack:
+        if rows.connection is None:
+            feed = stack.enter_context(feeds.locally(delivered, rows.data, probes, expected))
+        else:
+            engine = stack.enter_context(connect(rows.connection, job.dialect))
+            sample = own_rows and connected.sampled(engine, delivered, rows.sample, expected)
+            if own_rows and not sample:
+                own_rows, obstacle = False, _too_large(job, expected)
+            feed = sample or connected.generated(engine, delivered, probes)
         for count, values, results, predicted in feed.batches:
             if own_rows:
                 row_checks.add(values)
@@ -42,20 +58,27 @@ def run(
             tally.add(values, results, oracle.predict(batch), shares)
             if progress:
                 progress(tally.rows, feed.size)
-    if not tally.rows:
-        raise Xgb2SqlError(
-            f"{job.options.table} has no rows. Leave out {flag('table')} to generate some."
-        )
+        if obstacle or (on_table and tally.differing):
+            reading = compare_reading(engine, job, rows.sample)
+    if not tally.rows or (reading and not reading.rows):
+        raise Xgb2SqlError(f"{table} has no rows. Leave out {flag('table')} to generate some.")
 
+    method = f"the {job.dialect.name} SQL, {feed.description}, against {oracle.name}"
+    gaps = [] if expected else not_covered(job, own_rows)
     # A pipeline vouches for the raw columns, but it gets an expression's result as the SQL does.
     confirmed = set(job.scorer.used if expected or compiled.origin.pipeline else ())
     confirmed -= set(() if expected else job.scorer.expressions)
+    if obstacle:
+        confirmed.clear()
+        gaps.append(f"the scores of the rows of {table}. {obstacle}")
+        if reading:
+            row_checks.add(reading.values)
+            method += f", and how it reads {counted(reading.rows, 'row')} of {table}"
     problems = list(row_checks.problems(confirmed, feed.emulated or tally.differing > 0))
+    problems += reading.problems if reading else ()
     if tally.without_score == tally.rows:
         problems.append("No row gets a score, so no score was checked.")
     notes = explanations(compiled, delivered, tally.differing > 0, bool(expected))
-    method = f"the {job.dialect.name} SQL, {feed.description}, against {oracle.name}"
-    gaps = [] if expected else not_covered(job, own_rows)
     if explainer:
         method += ", and its explanations against pred_contribs"
     elif job.explanation:
@@ -104,27 +127,33 @@ def _explainer(compiled: Compiled, job: Job, data: Data) -> Oracle | None:
     return None
 
 
-def _feed(
-    delivered: Sequence[Scoring], rows: Rows, probes: Probes, expected: Expected | None
-) -> AbstractContextManager[feeds.Feed]:
-    if rows.connection is not None:
-        return feeds.on_postgres(delivered, rows.connection, rows.sample, probes, expected)
-    return feeds.locally(delivered, rows.data, probes, expected)
+def _why_no_oracle(compiled: Compiled) -> str | None:
+    """For the user's own rows. A saved pipeline has answers only for generated ones."""
+    try:
+        oracle_for(compiled, own_rows=True)
+    except Xgb2SqlError as error:
+        return str(error)
+    return None
 
 
-def _check_usage(job: Job, rows: Rows, own_rows: bool, expected: Expected | None) -> None:
+def _too_large(job: Job, expected: Expected | None) -> str:
+    message = (
+        f"The model is too large for one query in {job.dialect.title}. Export some rows, and pass "
+        f"them with {flag('data')}."
+    )
+    if expected:  # the user's predictions are for the table, so generated rows cannot stand in
+        raise Xgb2SqlError(message)
+    return message
+
+
+def _check_usage(rows: Rows, on_table: bool, expected: Expected | None) -> None:
     if rows.connection is not None and rows.data is not None:
         raise Xgb2SqlError(
             f"{flag('connection')} checks generated rows or {flag('table')}. Leave out "
             f"{flag('data')}."
         )
-    if rows.connection is not None and job.dialect.name != "postgres":
-        raise Xgb2SqlError(
-            f"{flag('connection')} is for Postgres. For {job.dialect.title}, use "
-            f"{flag('emit_sql')}."
-        )
     require_positive(sample=rows.sample)
-    if expected and not (own_rows if expected.columns else rows.data is not None):
+    if expected and rows.data is None and not (on_table and expected.columns):
         raise Xgb2SqlError(
             f"{flag('expected')} goes with your own rows. Pass those with {flag('data')}."
         )

@@ -7,6 +7,7 @@ from pathlib import Path
 from xgb2sql.common.errors import Xgb2SqlError, flag
 from xgb2sql.options import require_positive
 from xgb2sql.options.reports import CalibrationOptions, CalibrationSqlOptions
+from xgb2sql.reports.calibration.measure import measure
 from xgb2sql.reports.calibration.plot import MAX_PANELS, draw
 from xgb2sql.reports.calibration.query import (
     bins_query,
@@ -29,8 +30,6 @@ MAX_BINS = 100_000
 
 def calibrate(job: Job, options: CalibrationOptions, inputs: Sequence[Path]) -> Calibration:
     """`inputs` are the files that the model came from, which no export may overwrite."""
-    from xgb2sql.reports.calibration.measure import measure
-
     require_positive(top=options.top)
     exports = Exports(options.csv, options.plot, options.data, *inputs)
     job = _checked(job, options.bins)
@@ -38,7 +37,7 @@ def calibrate(job: Job, options: CalibrationOptions, inputs: Sequence[Path]) -> 
         raise Xgb2SqlError(
             f"{flag('plot')} draws at most {MAX_PANELS} classes. Use {flag('csv')} for more."
         )
-    result = measure(job, options.data, options.label, options.bins, options.top)
+    result = measure(job, options)
     exports.write(result.to_csv(), partial(draw, result))
     return result
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from xgb2sql.common.errors import Xgb2SqlError, flag
 from xgb2sql.common.text import listed
 from xgb2sql.engines.engine import Row
-from xgb2sql.options import Data
+from xgb2sql.options.reports import CalibrationOptions
 from xgb2sql.reports.calibration.query import (
     Sums,
     labels_query,
@@ -15,7 +15,7 @@ from xgb2sql.reports.calibration.query import (
     unadjusted_position,
 )
 from xgb2sql.reports.calibration.result import Bin, Calibration, Curve, Metrics, Top
-from xgb2sql.reports.tables import Table, loaded
+from xgb2sql.reports.tables import Table, located
 from xgb2sql.sql.job import Job
 
 MAX_UNKNOWN_LABELS = 5  # to name in a message
@@ -28,8 +28,9 @@ class Measured(NamedTuple):
     sums: Sums
 
 
-def measure(job: Job, data: Data, label: str, bins: int, top: int | None) -> Calibration:
-    with loaded(job, data, [label]) as table:
+def measure(job: Job, options: CalibrationOptions) -> Calibration:
+    label, bins, top = options.label, options.bins, options.top
+    with located(job, options.data, options.connection, [label]) as table:
         total, labelled = _count_labels(table, label)
         rows = table.summed_up(lambda part: measures_query(table, part, label, bins, top or 0))
     scorer, by_position = job.scorer, dict[int, list[Measured]]()
@@ -58,6 +59,8 @@ def _count_labels(table: Table, label: str) -> tuple[int, int]:
     classes = table.job.scorer.classes or (0, 1)
     query = labels_query(table, label, limit=len(classes) + MAX_UNKNOWN_LABELS + 2)
     counts = table.engine.rows(str(query))
+    if not counts:
+        raise Xgb2SqlError(f"{table.relation} has no rows. Check {flag('table')}.")
     if unknown := [text for _, text, _ in counts if text is not None]:
         more = " and more" if unknown[MAX_UNKNOWN_LABELS:] else ""
         raise Xgb2SqlError(

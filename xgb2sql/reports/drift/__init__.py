@@ -30,7 +30,7 @@ def compare(job: Job, options: DriftOptions, inputs: Sequence[Path]) -> Drift:
     require_limit(options.max_psi)
     exports = Exports(options.csv, options.plot, options.reference, options.data, *inputs)
     reference = reference_for(job, options.reference, options.bins)
-    result = measure_drift(scores_only(job), reference, options.data, options.max_psi)
+    result = measure_drift(scores_only(job), reference, options)
     exports.write(result.to_csv(), partial(draw, result))
     return result
 

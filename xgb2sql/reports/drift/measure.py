@@ -3,10 +3,12 @@
 import math
 from collections.abc import Iterable, Mapping, Sequence
 
+from xgb2sql.common.errors import Xgb2SqlError, flag
 from xgb2sql.engines.engine import Engine, Row
 from xgb2sql.ir import float32
 from xgb2sql.ir.columns import Column
 from xgb2sql.options import Data
+from xgb2sql.options.reports import DriftOptions
 from xgb2sql.reports.drift.query import (
     SMALLEST_SHARE,
     counts_query,
@@ -19,7 +21,7 @@ from xgb2sql.reports.drift.query import (
 )
 from xgb2sql.reports.drift.reference import Bins, Distribution, Labels, Ranges, Reference
 from xgb2sql.reports.drift.result import BinShares, ColumnDrift, Drift
-from xgb2sql.reports.tables import Table, loaded
+from xgb2sql.reports.tables import Table, loaded, located
 from xgb2sql.sql.job import Job
 from xgb2sql.sql.parts import part_of
 
@@ -62,11 +64,13 @@ def measure_reference(job: Job, data: Data, bin_count: int) -> Reference:
     return Reference(job.fingerprint, counts.rows, tuple(found))
 
 
-def measure_drift(job: Job, reference: Reference, data: Data, max_psi: float | None) -> Drift:
-    with loaded(job, data) as table:
+def measure_drift(job: Job, reference: Reference, options: DriftOptions) -> Drift:
+    with located(job, options.data, options.connection) as table:
         found = table.summed_up(
             lambda part: scored_counts_query(table.job, part, reference.bins, table.relation)
         )
+    if not found:
+        raise Xgb2SqlError(f"{table.relation} has no rows. Check {flag('table')}.")
     counts, columns = Counts(found, reference.bins), []
     for position, each in enumerate(reference.columns):
         then, now = each.shares, counts.shares(position)
@@ -74,7 +78,7 @@ def measure_drift(job: Job, reference: Reference, data: Data, max_psi: float | N
         outside = counts.outside[position] / counts.rows
         columns.append(ColumnDrift(each.column, _psi(then, now), then[0], now[0], outside, bins))
     worst_first = sorted(columns, key=lambda column: -column.psi)
-    return Drift(counts.rows, reference.rows, tuple(worst_first), max_psi)
+    return Drift(counts.rows, reference.rows, tuple(worst_first), options.max_psi)
 
 
 def _psi(then: Sequence[float], now: Sequence[float]) -> float:
