@@ -135,6 +135,52 @@ def test_a_common_value_has_its_own_bin_and_many_columns_keep_theirs():
     assert {name for name, c in found.items() if c.psi} == {"x7", "x33", "prediction"}
 
 
+@cache
+def on_a_count():
+    random = np.random.default_rng(0)
+    rows = pd.DataFrame({"a": random.normal(size=600), "b": np.arange(600) % 6})
+    model = xgboost.XGBRegressor(n_estimators=4, n_jobs=1).fit(rows, rows.a + rows.b)
+    return xgb2sql.compile(model), rows
+
+
+@pytest.mark.parametrize(
+    ("then", "now", "moved", "bins"),
+    [
+        ([1], [2], 1, ["< 1", "1", "> 1"]),
+        ([0], [-3], 1, ["< 0", "0", "> 0"]),
+        ([0.1], [0.11], 1, ["< 0.1", "0.1", "> 0.1"]),
+        ([0, 1], [0, 9], 1 / 2, ["< 0", "0", "0 to 1", "1", "> 1"]),
+        ([0, 10], [0, 6], 1 / 2, ["< 0", "0", "0 to 10", "10", "> 10"]),
+        ([0, 1, 1, 1, 1, 1], [-999, 1, 1, 1, 1, 1], 1 / 6, ["< 0", "0", "0 to 1", "1", "> 1"]),
+    ],
+    ids=str,
+)
+def test_a_common_value_that_becomes_another_has_drifted(then, now, moved, bins):
+    predictor, rows = on_a_count()
+    then, now = (rows.assign(b=np.resize(values, 600)) for values in (then, now))
+    drift = predictor.drift(reference=then, data=now, max_psi=0.25)
+    (b,) = [column for column in drift.columns if column.column == "b"]
+    assert b.psi == pytest.approx(2 * (moved - 1e-4) * np.log(moved / 1e-4))
+    assert "b" in drift.drifted and [each.bin for each in b.bins[1:]] == bins
+    rounded = then.astype({"b": "float32"})
+    assert predictor.drift(reference=then, data=rounded, max_psi=0).ok
+
+
+def test_fractional_labels_keep_their_bins_also_in_a_stored_reference(tmp_path):
+    sizes = [0.5, 1.5, 2.5]
+    then = pd.DataFrame({"size": sizes * 20})
+    codes = np.arange(60).reshape(-1, 1) % 3
+    data = xgboost.DMatrix(codes, codes, feature_names=["size"], feature_types=["c"])
+    predictor = xgb2sql.compile(xgboost.train({}, data, 2), categories={"size": sizes})
+    (tmp_path / "dbt_project.yml").write_text("name: shop\n")
+    predictor.write_dbt(name="s", ref="f", project_dir=tmp_path, dialect="duckdb", reference=then)
+    (stored,) = (path for path in tmp_path.rglob("*.json") if "reference" in path.name)
+    for reference in then, stored:
+        size = predictor.drift(reference=reference, data=then.assign(size=1.5)).columns[0]
+        assert [(b.bin, b.share) for b in size.bins[1:4]] == [("0.5", 0), ("1.5", 1), ("2.5", 0)]
+        assert size.psi > 5
+
+
 def test_rare_labels_of_the_model_share_a_bin_apart_from_unseen_ones():
     shops = [f"shop {i:02}" for i in range(60)]
     then = pd.DataFrame({"shop": pd.Categorical(shops[:50] * 2 + shops[50:])})

@@ -5,7 +5,6 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from xgb2sql.common.errors import Xgb2SqlError, flag
 from xgb2sql.engines.engine import Engine, Row
-from xgb2sql.ir import float32
 from xgb2sql.ir.columns import Column
 from xgb2sql.options import Data
 from xgb2sql.options.reports import DriftOptions
@@ -19,7 +18,16 @@ from xgb2sql.reports.drift.query import (
     values_query,
     watched,
 )
-from xgb2sql.reports.drift.reference import Bins, Distribution, Labels, Ranges, Reference
+from xgb2sql.reports.drift.reference import (
+    Bins,
+    Distribution,
+    Labels,
+    Ranges,
+    Reference,
+    as_label,
+    edges_around,
+    widened,
+)
 from xgb2sql.reports.drift.result import BinShares, ColumnDrift, Drift
 from xgb2sql.reports.tables import Table, loaded, located
 from xgb2sql.sql.job import Job
@@ -101,7 +109,7 @@ def _labels(table: Table, x: str, column: Column) -> Labels:
     unlisted = commonest("NOT IN") if column.may_lack_first else []
     dropped = set(unlisted) - set(column.unseen(unlisted))
     labels = [*dropped, *commonest("IN")][:MAX_LABEL_BINS]
-    return Labels(tuple(label if column.is_text else int(label) for label in labels))
+    return Labels(tuple(map(as_label, labels)))
 
 
 def _ranges(engine: Engine, x: str, count: int) -> Ranges:
@@ -123,23 +131,17 @@ def _ranges(engine: Engine, x: str, count: int) -> Ranges:
         FROM ranked WHERE cuts > 0
         """
     )
-    edges = set()
+    edges = set[float]()
     for below, number, above, cuts in at_quantiles:
-        if above is not None:
+        # A value at either end would share the open bin with whatever lies beyond it.
+        if cuts > 1 or below is None or above is None:
+            edges.update(edges_around(number))
+        else:
             edges.add(_between(number, above))
-        if below is not None and (cuts > 1 or above is None):  # so common, it gets its own bin
-            edges.add(_between(below, number))
-    return Ranges(tuple(sorted(edges)), _widened(low), -_widened(-high) + 0.0)
+    return Ranges(tuple(sorted(edges)), widened(low), -widened(-high) + 0.0)
 
 
 def _between(low: float, high: float) -> float:
     """An edge on which no row lies, since there the last digit of a score would decide its bin."""
     middle = low / 2 + high / 2
     return next(x for x in (float(f"{middle:.10g}"), middle, high) if low < x <= high)
-
-
-def _widened(low: float) -> float:
-    """Down to where xgboost's float32 would first see a difference."""
-    if low == int(low):
-        return float(low)
-    return float32.boundary(float32.rounded(low))

@@ -9,6 +9,7 @@ from typing import Any
 
 from xgb2sql.common.errors import Xgb2SqlError, flag
 from xgb2sql.common.files import read_bytes
+from xgb2sql.ir import float32
 from xgb2sql.ir.model import Label
 
 FORMAT, VERSION = "xgb2sql reference", 1
@@ -24,10 +25,34 @@ class Ranges:
 
     @property
     def names(self) -> list[str]:
-        spellings = ([f"{edge:.{digits}g}" for edge in self.edges] for digits in range(4, 18))
-        edges = next(each for each in spellings if len(set(each)) == len(set(self.edges)))
-        inner = [f"{low} to {high}" for low, high in pairwise(edges)]
-        return [f"< {edges[0]}", *inner, f">= {edges[-1]}"] if edges else ["any value"]
+        if not self.edges:
+            return ["any value"]
+        values = {edge: edge for edge in self.edges}  # both edges of a value's own bin show as it
+        for low, high in pairwise(self.edges):
+            if (low, high) == edges_around(value := _shown(low)):
+                values[low] = values[high] = value
+        spellings = ([f"{x:.{digits}g}" for x in values.values()] for digits in range(4, 18))
+        edges = next(each for each in spellings if len(set(each)) == len(set(values.values())))
+        inner = [low if low == high else f"{low} to {high}" for low, high in pairwise(edges)]
+        above = ">" if inner[-1:] == edges[-1:] else ">="
+        return [f"< {edges[0]}", *inner, f"{above} {edges[-1]}"]
+
+
+def edges_around(value: float) -> tuple[float, float]:
+    """Those of a bin for this value alone. Above zero, some engines cannot read the next double."""
+    return widened(value), math.nextafter(-widened(-value), math.inf) if value else 1e-30
+
+
+def widened(low: float) -> float:
+    """Down to where xgboost's float32 would first see a difference. Whole numbers stay exact."""
+    if low == int(low):
+        return float(low) + 0.0
+    return float32.boundary(float32.rounded(low))
+
+
+def _shown(low: float) -> float:
+    """The value whose own bin would start at this edge."""
+    return low if low == int(low) else float32.shortest(float32.rounded(low))
 
 
 @dataclass(frozen=True)
@@ -39,6 +64,11 @@ class Labels:
     @property
     def names(self) -> list[str]:
         return [*map(str, self.labels), "(other)", "(unseen)"]
+
+
+def as_label(value: Any) -> Label:
+    """Queries read a number as a double, so a whole one is made an integer again."""
+    return value if isinstance(value, str) or value != int(value) else int(value)
 
 
 Bins = Ranges | Labels
@@ -90,7 +120,7 @@ def read_reference(path: Path) -> Reference:
 def _distribution(stored: dict[str, Any]) -> Distribution:
     bins: Bins
     if "labels" in stored:
-        bins = Labels(tuple(x if isinstance(x, str) else int(x) for x in stored["labels"]))
+        bins = Labels(tuple(map(as_label, stored["labels"])))
     else:
         bins = Ranges(
             tuple(map(float, stored["edges"])), *(float(stored[k]) for k in ("low", "high"))
