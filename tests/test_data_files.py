@@ -67,8 +67,25 @@ FORMS = {
     ),
     "a comma in a heading": lambda: trained()[1].assign(**{"last, first": "a, b"}).to_csv(),
     "quoted line break": lambda: trained()[1].assign(remark="a,\nb").to_csv(),
+    "a comma after each data row": lambda: ending_in(","),
+    "a comma after each data row, on Windows": lambda: ending_in(",").replace("\n", "\r\n"),
+    "a semicolon after each data row": lambda: ending_in(";", sep=";"),
+    "a comma after the header too": lambda: csv().replace("\n", ",\n"),
+    "single quotes where needed": lambda: csv(quotechar="'"),
+    "single quotes around all": lambda: "Customers\n" + csv(quotechar="'", quoting=1, sep=";"),
+    "single quotes around texts": lambda: (
+        trained()[1].assign(x="it's").to_csv(quotechar="'", quoting=2)
+    ),
+    "apostrophes in a remark": lambda: (
+        trained()[1].assign(x=["'tis", "'so'", "dogs'"] * 20).to_csv(sep=";", quoting=3)
+    ),
     "Income before income": lambda: with_decoy().to_csv(),
 }
+
+
+def ending_in(end, **how):
+    header, rows = csv(**how).split("\n", 1)
+    return header + "\n" + rows.replace("\n", end + "\n")
 
 
 def with_decoy():
@@ -125,6 +142,13 @@ def test_a_row_in_which_every_feature_is_missing_counts(tmp_path):
     assert xgb2sql.verify(trained()[0], data=tmp_path / "r.csv", **OPTIONS).rows == 2
 
 
+def test_single_quotes_stay_if_the_model_has_them_in_its_labels(tmp_path):
+    (tmp_path / "r.csv").write_text("plan,income,region\n'a',1,EU\n'b',2,EU\n")
+    categories = {"plan": ["'a'", "'b'", "'c'"], "region": REGIONS}
+    report = xgb2sql.verify(trained()[0], data=tmp_path / "r.csv", categories=categories)
+    assert (report.ok, report.unseen_labels) == (True, {})
+
+
 def test_na_is_no_outcome(tmp_path):
     rows = trained()[1].assign(y=["1", "0", "NA"] * 20)
     rows.to_csv(tmp_path / "r.csv")
@@ -148,6 +172,10 @@ FAULTS = {
     "footer": (lambda: csv() + "\n(60 rows)\n", "not on line 63: '(60 rows)'"),
     "short row": (lambda: inserted("basic,1,EU\n"), "4 columns, but not on line 7"),
     "long row": (lambda: inserted("pro, yearly,1,EU,\n"), "line 7: 'pro, yearly,1,EU,' has 5"),
+    "long row among rows that end in a comma": (
+        lambda: inserted("pro, yearly,1,EU,,\n", ending_in(",")),
+        "line 7",
+    ),
     "late long row": (lambda: csv() + "basic,1,EU,0\n" * 30_000 + "a,1,b,1,2\n", "line 30,062"),
     "open quote": (
         lambda: inserted('basic,1,EU,"0\n', csv().replace('"', "").replace("o, ", "")),

@@ -1,4 +1,4 @@
-"""Once a CSV file has failed, look at it to say why. Each text follows the file's name."""
+"""Say why a CSV file could not be read. Each message continues after the file's name."""
 
 import csv
 import gzip
@@ -25,7 +25,8 @@ NOT_CSV = {
 class Layout(NamedTuple):
     titles: int  # lines above the header
     separator: str
-    width: int
+    quote: str
+    width: int  # of the header
 
 
 def opened(path: Path) -> TextIO:
@@ -35,7 +36,8 @@ def opened(path: Path) -> TextIO:
     return file
 
 
-def of_file(path: Path, quotes_matter: bool) -> str | None:
+def of_file(path: Path, quote: str | None) -> str | None:
+    """`quote` is the character to look for, if one that is never closed could be the cause."""
     with opened(path) as file:
         start = file.read(100).encode(errors="surrogateescape")
         for signature, cause in NOT_CSV.items():
@@ -49,9 +51,9 @@ def of_file(path: Path, quotes_matter: bool) -> str | None:
                     f"is not UTF-8 text (see line {number:,}). It may be Windows-1252, as Excel "
                     "writes. Save it as UTF-8."
                 )
-            if line.count('"') % 2:
+            if quote and line.count(quote) % 2:
                 unclosed = 0 if unclosed else number
-    if unclosed and quotes_matter:
+    if unclosed:
         return f"has a quote on line {unclosed:,} that is never closed. Mend that line."
     return None
 
@@ -79,9 +81,10 @@ def of_number(path: Path, layout: Layout, column: str, row: int, value: str) -> 
 
 
 def _find(path: Path, layout: Layout, row: int) -> tuple[str, list[str]]:
-    """DuckDB counts rows, from the header. Empty lines and quoted line breaks put lines ahead."""
+    """The line of a row, and its cells. Empty lines and quoted line breaks are not rows."""
     with suppress(csv.Error, StopIteration), opened(path) as file:
-        reader = csv.reader(islice(file, layout.titles, None), delimiter=layout.separator)
+        lines = islice(file, layout.titles, None)
+        reader = csv.reader(lines, delimiter=layout.separator, quotechar=layout.quote)
         cells = next(islice(filter(None, reader), row - 1, None))
         first = layout.titles + reader.line_num - "".join(cells).rstrip().count("\n")
         return f"line {first:,}", cells

@@ -1,7 +1,8 @@
 """Read a CSV file with DuckDB: first as plain cells, which are checked, and then with types.
 
 DuckDB takes mixed line ends only when it is not strict, and then it says nothing of a row with too
-many cells. So each row is read with a spare cell, and is padded with NULL, which no text becomes.
+many cells. So each row is read with spare cells. A cell that the row lacks is then NULL, and an
+empty one is the empty text.
 """
 
 import glob
@@ -24,7 +25,8 @@ MISSING = frozenset(["NA", "N/A", "n/a", "#N/A", "<NA>", "NULL", "null", r"\N", 
 # A folder named a=1 would replace the column a.
 PLAIN = "comment = '', hive_partitioning = false"
 QUOTED = """quote = '"', escape = '"'"""
-TOP_LINES = 50
+TOP_LINES = 50  # among which the header is looked for
+LINES_FOR_QUOTES = 20_000  # from which the kind of quotes is told
 CELLS = "xgb_cells"
 
 
@@ -36,7 +38,7 @@ def relation(
         try:
             return _relation(connection, path, needs, features, scratch / "cells.csv")
         except (duckdb.Error, LackingColumns) as error:
-            if cause := csv_faults.of_file(path, quotes_matter=isinstance(error, duckdb.Error)):
+            if cause := csv_faults.of_file(path, '"' if isinstance(error, duckdb.Error) else None):
                 raise Xgb2SqlError(f"{path} {cause}") from None
             raise
     except (OSError, EOFError, zlib.error) as error:
@@ -60,12 +62,13 @@ def _relation(
 
 def _rows(reader: str, width: int, features: int, values: Sequence[str]) -> str:
     """A query for the rows that are not blank, with their numbers and flaws."""
-    last, cells = f"c{width - 1}", ", ".join(f"c{i}" for i in range(width + 1))
+    last, cells = f"c{width - 1}", ", ".join(f"c{i}" for i in range(width + 2))
     flaws = [
-        f"{last} IS NULL OR c{width} IS NOT NULL AS ragged",
+        f"({last} IS NULL OR TRIM(c{width}) > '' OR c{width + 1} IS NOT NULL) IS TRUE AS ragged",
+        f"c{width} IS NOT NULL AS has_spare",
         f"CONTAINS({last}, chr(10)) IS TRUE AS spans_lines",
     ]
-    # With no key or outcome beside the features, a row of empty cells can be a real one.
+    # In a file of features alone, a row of empty cells is a real row whose values are all missing.
     evident = f"{last} IS NOT NULL" if width <= features else f"{last} > '!'"
     return f"""
         SELECT {", ".join([KEY, *flaws, *values])}
@@ -80,11 +83,14 @@ def _fault(
     def first(query: str) -> tuple[Any, ...] | None:
         return connection.execute(f"{query} LIMIT 1").fetchone()
 
-    if row := first(f"SELECT {KEY} FROM {CELLS} WHERE ragged"):
+    # A separator may end every row. Where it ends only some, a text may hold one without quotes.
+    some_lack_it = f"(SELECT NOT BOOL_AND(has_spare OR ragged) FROM {CELLS})"
+    misfits = f"SELECT {KEY} FROM {CELLS} WHERE ragged OR (has_spare AND {some_lack_it})"
+    if row := first(f"{misfits} ORDER BY {KEY}"):
         return csv_faults.of_row(path, layout, row[0])
     # A quote that is never closed makes one cell of the rest of the file.
     suspect = first(f"SELECT spans_lines FROM {CELLS} ORDER BY {KEY} DESC") == (True,)
-    if suspect and (cause := csv_faults.of_file(path, quotes_matter=True)):
+    if suspect and (cause := csv_faults.of_file(path, layout.quote)):
         return cause
     texts = _columns_of_type(connection, CELLS, "VARCHAR")
     for n, need in enumerate(needs):
@@ -108,9 +114,11 @@ def _cell_reader(
         f"SELECT Delimiter, LEN(Columns) FROM sniff_csv({file}, quote = '', escape = '', "
         "header = true, all_varchar = true, ignore_errors = true)"
     ).fetchall()
-    columns = ", ".join(f"c{i}: 'VARCHAR'" for i in range(most + 1))
+    columns = ", ".join(f"c{i}: 'VARCHAR'" for i in range(most + 2))
+    quote = _quote(path, titles, separator, needs)
     reader = (
-        f"read_csv({file}, {QUOTED}, auto_detect = false, header = false, "
+        f"read_csv({file}, auto_detect = false, header = false, "
+        f"quote = {DUCKDB.label(quote)}, escape = {DUCKDB.label(quote)}, "
         f"delim = {DUCKDB.label(separator)}, columns = {{{columns}}}, "
         "null_padding = true, parallel = false, nullstr = chr(1))"
     )
@@ -118,16 +126,30 @@ def _cell_reader(
     if header is None:
         raise Xgb2SqlError(f"{path} is empty. Export the rows again.")
     names = [name for name in header[:most] if name is not None]
-    return reader, csv_faults.Layout(titles, separator, len(names)), names
+    return reader, csv_faults.Layout(titles, separator, quote, len(names)), names
 
 
 def _lines_above_header(path: Path, needs: Sequence[Need]) -> int:
     """The header is the line that names the most of the needed columns."""
-    names = {need.name.strip().lower() for need in needs}
+    names = {need.name.strip(" \"'").lower() for need in needs}
     with csv_faults.opened(path) as file:
         top = [re.split("[,;|\t]", line.lower()) for line in islice(file, TOP_LINES)]
-    named = [len(names.intersection(cell.strip(' "\r\n') for cell in cells)) for cells in top]
+    named = [len(names.intersection(cell.strip(" \"'\r\n") for cell in cells)) for cells in top]
     return named.index(max(named)) if named else 0
+
+
+def _quote(path: Path, titles: int, separator: str, needs: Sequence[Need]) -> str:
+    """Single quotes, if they enclose some cells and no other cell starts with a quote.
+
+    They are part of the text if the model has them in a name or label, as pandas would leave them.
+    """
+    if any(text.startswith("'") for need in needs for text in (need.name, *need.texts)):
+        return '"'
+    with csv_faults.opened(path) as file:
+        top = "".join(islice(file, titles, LINES_FOR_QUOTES))
+    within = rf"[^{re.escape(separator)}\r\n]"
+    rest, enclosed = re.subn(rf"(?<!{within}) ?'(?:[^'\r\n]|'')*+'(?!{within})", "", top)
+    return "'" if enclosed and not re.search(rf"(?<!{within}) ?['\"]", rest) else '"'
 
 
 def _cleaned(need: Need, position: int, heading: str) -> str:
@@ -153,7 +175,13 @@ def _typed_reader(connection: Connection, needs: Collection[Need], copy: Path) -
     # DuckDB would read the texts yes and no, which an expression compares, as booleans.
     if compared := {f"v{n}" for n, need in enumerate(needs) if need.texts} - texts:
         texts |= compared & _columns_of_type(connection, f"{reader})", "BOOLEAN")
-    types = ", ".join(["ragged: 'BOOLEAN'", *(f"{name}: 'VARCHAR'" for name in sorted(texts))])
+    types = ", ".join(
+        [
+            "ragged: 'BOOLEAN'",
+            "has_spare: 'BOOLEAN'",
+            *(f"{name}: 'VARCHAR'" for name in sorted(texts)),
+        ]
+    )
     return f"{reader}, types = {{{types}}})"
 
 
