@@ -4,6 +4,7 @@ import sqlite3
 import sys
 from contextlib import closing
 from functools import cache
+from itertools import islice
 from pathlib import Path
 
 import duckdb
@@ -267,6 +268,35 @@ def test_drift(engine, connection):
     drift = xgb2sql.measure_drift(then.booster, reference=then.table, **options)
     assert_figures(as_table(drift), expected)
     assert drift.rows == 120
+
+
+class StandIn:
+    """A DB-API connection around an engine that stands in for a cloud warehouse."""
+
+    def __init__(self, engine):
+        self.engine = engine
+
+    def execute(self, sql):
+        self.description = self.engine.run(sql)
+        self.rows = zip(*self.description.values(), strict=True)
+
+    def fetchmany(self, size):
+        return list(islice(self.rows, size))
+
+
+@on("bigquery", "redshift_text", "snowflake_text")
+def test_the_queries_for_cloud_warehouses_on_their_stand_ins(engine):
+    case, y = labelled("binary", count=40)
+    engine.load("t", case.table.append_column("y", pa.array(y)))
+    predictor, there = xgb2sql.compile(case.booster[:2]), {"connection": StandIn(engine)}
+    assert predictor.verify(**there, dialect=engine.dialect)
+    there |= {"dialect": engine.dialect, "table": "t"}
+    assert predictor.verify(**there)
+    if engine.dialect != "redshift":  # which has no explanations
+        assert predictor.verify(**there, reasons=1, sample=5)
+    here = predictor.calibrate(data=case.rows.assign(y=y), label="y", top=9)
+    assert str(predictor.calibrate(**there, label="y", top=9)) == str(here)
+    assert predictor.drift(**there, reference=case.rows, max_psi=0).ok
 
 
 @pytest.fixture

@@ -40,16 +40,11 @@ def dialect_for(connection: Any, given: str | None) -> str:
     """The dialect that the user gave, or else the one that the connection implies."""
     if isinstance(connection, str):
         name = url[1] if (url := URL.match(connection)) else "postgres"
-    elif hasattr(connection, "dialect"):  # SQLAlchemy's Engine or Connection
-        name = str(connection.dialect.name)
-    else:
-        name = type(connection).__module__
+    elif (name := type(connection).__module__).startswith("sqlalchemy.engine"):
+        name = connection.dialect.name
     implied = next((d for d, starts in DRIVERS.items() if name.lower().startswith(starts)), None)
-    agree = None in (given, implied) or (given, implied) in [
-        (implied,) * 2,
-        ("redshift", "postgres"),
-    ]
-    if isinstance(connection, str) and not agree:
+    allowed = (implied, "redshift") if implied == "postgres" else (implied,)
+    if isinstance(connection, str) and given and implied and given not in allowed:
         raise Xgb2SqlError(
             f"{flag('connection')} is an address of {implied}, and {flag('dialect')} is {given}. "
             f"Give an address of {given}, or use {flag('emit_sql')}."
