@@ -304,6 +304,17 @@ def test_categories_that_xgboost_takes_itself(duck):
     assert found.predictor.verify() and found.predictor.verify(data=rows)
 
 
+def test_a_category_that_an_imputer_adds(duck):
+    if not hasattr(xgboost.Booster, "get_categories"):
+        pytest.skip("a model stores its labels from xgboost 3.1")
+    rows = pipelines.frame(400, seed=0).replace({"l'été": "summer"})
+    y, rows = pipelines.target("binary", rows), rows[["age", "job"]].astype({"job": "category"})
+    fitted = make_pipeline(imputation.CategoricalImputer(), classifier(enable_categorical=True))
+    found = Case(fitted.fit(rows, y), rows)
+    found.check(found.score(duck))
+    assert found.predictor.verify() and found.predictor.verify(data=rows)
+
+
 def test_a_pipeline_fitted_on_an_array(duck):
     rows = pipelines.frame(400, seed=0)
     array, y = rows[pipelines.NUMBERS].to_numpy("float32"), pipelines.target("binary", rows)

@@ -48,7 +48,9 @@ def raw_columns(
             evidence.shown = pd.Series([False])
         if feature and feature.kind == "category" and graph.names:
             is_categorical = own is not None and own.dtype == "category"
-            if labels := feature.labels or (own.cat.categories.tolist() if is_categorical else ()):
+            given = own.cat.categories.tolist() if is_categorical else []
+            added = set(evidence.fillers).difference(given) if given else ()  # by an imputer
+            if labels := [x for x in feature.labels or given if x not in added]:
                 yield RawColumn(Column(name, "category", tuple(labels)), "category")
                 continue
             if own is None or not pd.api.types.is_numeric_dtype(own):
@@ -57,6 +59,10 @@ def raw_columns(
                     f"{flag('data')}, in a pandas frame with the categories of training."
                 )
         yield _raw_column(name, evidence)
+
+
+def _is_nullable_text(dtype: Any) -> bool:
+    return pd.api.types.is_string_dtype(dtype) and getattr(dtype, "na_value", None) is pd.NA
 
 
 def _raw_column(name: str, evidence: TypeEvidence) -> RawColumn:
@@ -84,7 +90,10 @@ def _raw_column(name: str, evidence: TypeEvidence) -> RawColumn:
     holds = None if shown is None else pd.api.types.infer_dtype(np.asarray(shown))
     has_numbers = others or evidence.reaches_the_model or holds not in (None, "string", "empty")
     if texts or (fillers and not has_numbers):
-        return RawColumn(Column(name, "category", tuple(sorted(texts | fillers))), "object", null)
+        column = Column(name, "category", tuple(sorted(texts | fillers)))
+        if shown is not None and _is_nullable_text(shown.dtype):
+            return RawColumn(column, "object", None, shown.dtype)
+        return RawColumn(column, "object", null)
     if any(isinstance(x, Integral) and abs(int(x)) >= EXACT_IN_A_DOUBLE for x in others):
         return RawColumn(
             Column(name, "category", tuple(sorted(set(map(int, others))))), "object", null

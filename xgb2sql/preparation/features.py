@@ -3,7 +3,7 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,7 @@ from xgb2sql.ir.features import as_seen
 from xgb2sql.ir.formulas import Formula, Input, Lookup, Preparation, Shared, StepFunction, call
 from xgb2sql.ir.model import Among, Below, Model
 from xgb2sql.preparation.domains import COMMON_BREAKPOINTS, Domain, around
-from xgb2sql.preparation.estimators import refusal
+from xgb2sql.preparation.estimators import refusal, transformed
 from xgb2sql.preparation.graph import AppliedStep, Graph, ModelInput, Table, TableColumn
 from xgb2sql.preparation.schema import WITHOUT_NULL, RawColumn, Schema, is_narrow
 from xgb2sql.preparation.search import BreakpointSearch
@@ -48,7 +48,8 @@ class FeatureBuilder:
             positions = [column.position for column, _ in each.pairs]
             self._search.refine(table, {positions[i]: levels_of(model, i) for i in model.used})
             if estimator is not None:
-                self._find_refused(table, estimator.predict, estimator, place, Step(()))
+                predicted = partial(transformed, steps=(table.compute, estimator.predict))
+                self._find_refused(Step(()), table, Table(predicted, estimator, place))
         features = [
             self._feature(column, each.member.model, index)
             for each in inputs
@@ -87,11 +88,10 @@ class FeatureBuilder:
                 likely[column] = step.likely.get(column.position, guess)
                 levels[column.position] += list(likely[column])
         self._search.refine(before, levels)
-        maker, place = after.maker, after.place
-        outputs = columns_of(self._find_refused(before, maker.transform, maker, place, step))
+        outputs = columns_of(self._find_refused(step, before, after))
         if len(outputs) != len(after.columns):
             reason = "its output has other columns than xgb2sql expects of it"
-            raise refusal(maker, place, reason, "Upgrade xgb2sql.")
+            raise refusal(after.maker, after.place, reason, "Upgrade xgb2sql.")
         self._types[after] = [str(output.dtype) for output in outputs]
         if not step.mixing:
             return
@@ -111,13 +111,13 @@ class FeatureBuilder:
             self._first[domain] = column
             self._search.mixed.append(domain)
 
-    def _find_refused(self, table: Table, method: Any, fitted: Any, place: str, step: Step) -> Any:
+    def _find_refused(self, step: Step, before: Table, after: Table) -> Any:
         try:
-            return self._search.find_refused(table, method, step)
+            return self._search.find_refused(step, before, after)
         except (ValueError, TypeError) as error:
             reason = f"it takes no row that xgb2sql can make ({' '.join(str(error).split())[:160]})"
             remedy = f"Check that it predicts, and that {flag('data')} has the types of training."
-            raise refusal(fitted, place, reason, remedy) from None
+            raise refusal(after.maker, after.place, reason, remedy) from None
 
     def _feature(self, column: TableColumn, model: Model, index: int) -> Formula:
         domain, feature = column.domain, model.features[index]
@@ -129,7 +129,7 @@ class FeatureBuilder:
 
         values = self._on_pieces(column.table, math.nan)(column)
         if feature.kind == "category" and column.is_raw and domain.labels:
-            codes = {label: code for code, label in enumerate(domain.labels)}
+            codes = {label: code for code, label in enumerate(feature.labels or domain.labels)}
             values = np.array([codes.get(value, math.nan) for value in values])
         seen = as_seen(numbers(values), feature).astype(float)
         return self._by_usable_piece(domain, _one_for_each_cell(seen, model, index))

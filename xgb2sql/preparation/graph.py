@@ -30,7 +30,7 @@ from xgb2sql.preparation.estimators import (
     unknown,
 )
 from xgb2sql.preparation.steps import STEPS, Share, Step, UnsupportedError
-from xgb2sql.preparation.tables import with_columns
+from xgb2sql.preparation.tables import SideBySide, with_columns
 
 CONTAINERS = ("sklearn.ColumnTransformer", "sklearn.FeatureUnion", "sklearn.FrozenEstimator")
 STATELESS = ("sklearn.FunctionTransformer", "sklearn.Binarizer")  # these work without fit
@@ -58,6 +58,11 @@ class TableColumn:
     arithmetic: Callable[[Formula, Share], Formula] | None = None  # from its parent's value
     discrete: bool = False  # its value is constant on each piece of its domain
     is_raw: bool = False  # it still holds the labels of a raw column
+
+    @property
+    def route(self) -> tuple[Table, ...]:
+        """The tables that it has come through."""
+        return (*(self.parent.route if self.parent else ()), self.table)
 
 
 class AppliedStep(NamedTuple):
@@ -146,12 +151,14 @@ class Graph:
                 chosen is table or chosen.columns
             ):
                 ends.append((name, self.through(chosen, branch, inside(place, name))))
+        unjoined = Table(lambda rows: SideBySide(end.compute(rows) for _, end in ends))
         for name, end in ends:
             weight = (fitted.transformer_weights or {}).get(name)
             for column in end.columns:
+                _follow(unjoined, column, None)
                 _follow(after, column, None if weight is None else partial(_times, float(weight)))
         # Joining the branches can itself fail, as it does on pandas' NA in a passed column.
-        self.applied.append(AppliedStep(Step(()), table, after))
+        self.applied.append(AppliedStep(Step(()), unjoined, after))
         return after
 
     def _applied(self, before: Table, step: Step, fitted: Any, place: str) -> Table:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib import import_module
 from os import PathLike
 from pathlib import Path
@@ -11,6 +11,7 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 import numpy as np
 import pandas as pd
 from scipy import sparse
+from sklearn.preprocessing import FunctionTransformer
 
 from xgb2sql.common.errors import Xgb2SqlError
 from xgb2sql.common.files import PARQUET_SUFFIXES
@@ -20,7 +21,8 @@ from xgb2sql.ir.evaluation import Array
 from xgb2sql.ir.formulas import Preparation
 from xgb2sql.options import Data
 
-Layout: TypeAlias = Literal["pandas", "polars", "arrow", "sparse"]
+# "numbered" is a pandas frame whose columns are called 0, 1, 2, ...
+Layout: TypeAlias = Literal["pandas", "numbered", "polars", "arrow", "sparse"]
 WITHOUT_NULL = ("bool", "int8", "int16", "uint8", "uint16")  # steps may compute in float32 on these
 ROWS_TO_TRY = 20
 
@@ -30,6 +32,7 @@ class RawColumn:
     column: Column
     dtype: str = "float64"  # as pandas names it
     null: float | None = math.nan  # scikit-learn takes None and NaN for different labels
+    text_dtype: Any = object  # or a type whose NULL is pandas' NA, which is a third label
 
     def series(self, values: Sequence[Any] | Array) -> Any:
         """Raises ValueError for a value that a column of this type cannot hold."""
@@ -37,7 +40,7 @@ class RawColumn:
             text = self.column.is_text
             plain = [self.null if x is None or x != x else str(x) if text else x for x in values]
             if self.dtype != "category":
-                return pd.Series(plain, dtype=object)
+                return pd.Series(plain, dtype=self.text_dtype)
             if {x for x in plain if x == x} - set(self.column.labels):
                 raise ValueError("an unseen category")
             return pd.Categorical(plain, self.column.labels)
@@ -70,15 +73,28 @@ class Schema:
         frame = pd.DataFrame({raw.column.name: raw.series(own) for raw, own in pairs})
         if self.layout == "sparse":
             return sparse.csr_matrix(frame.to_numpy())
-        if self.layout == "pandas" or not self.named:
-            return frame if self.named else frame.to_numpy(copy=True)
+        if self.layout in ("polars", "arrow"):
+            return self._from_pandas(frame)
+        return self._as_fitted(frame)
+
+    def _as_fitted(self, table: Any) -> Any:
+        """Without its names, if the pipeline was fitted on a table that had none."""
+        if self.layout == "numbered" and isinstance(table, pd.DataFrame):
+            return table.set_axis(range(len(self.columns)), axis=1)
+        return np.array(table) if self.layout == "pandas" and not self.named else table
+
+    def _from_pandas(self, frame: Any) -> Any:
         import pyarrow
 
         # A column with nothing but NULLs would otherwise have no type.
-        texts = [raw.column.name for raw in self.columns if raw.column.is_text]
-        plain = frame.astype({name: "string" for name in texts if frame[name].dtype == object})
-        table = pyarrow.Table.from_pandas(plain).replace_schema_metadata()
-        return table if self.layout == "arrow" else import_module("polars").from_arrow(table)
+        empty = (raw.column for raw in self.columns if frame[raw.column.name].isna().all())
+        types = {c.name: _nullable_type(c) for c in empty if frame[c.name].dtype == object}
+        table = pyarrow.Table.from_pandas(frame.astype(types)).replace_schema_metadata()
+        if self.layout == "arrow":
+            return table
+        polars = import_module("polars")
+        categories = (raw.column for raw in self.columns if raw.dtype == "category")
+        return polars.from_arrow(table).cast({c.name: polars.Enum(c.labels) for c in categories})
 
     def fits(self, rows: Any) -> bool:
         """Whether the user's rows have all of the pipeline's columns."""
@@ -89,12 +105,13 @@ class Schema:
 
     def as_taken(self, rows: Any, steps: Callable[[Any], Any]) -> Any:
         """The user's rows, in pandas only if the steps cannot take their own kind of table."""
-        if layout_of(rows) not in ("polars", "arrow"):
+        if layout_for(rows, self.named) not in ("polars", "arrow"):
             return rows
         if not self.fits(rows):
             return rows.to_pandas()
         # One at a time, since a step may raise on a row for other reasons.
-        single = [self.chosen(rows, np.array([i])) for i in range(min(len(rows), ROWS_TO_TRY))]
+        own = replace(self, layout=layout_of(rows))
+        single = [own.chosen(rows, np.array([i])) for i in range(min(len(rows), ROWS_TO_TRY))]
         if any(_takes(steps, row) for row in single):
             return rows
         return rows.to_pandas() if any(_takes(steps, x.to_pandas()) for x in single) else rows
@@ -108,12 +125,12 @@ class Schema:
         found = _matching(has, names, self.named)
         if isinstance(rows, pd.DataFrame):
             part = rows.iloc[positions, found].set_axis(names, axis=1).reset_index(drop=True).copy()
-            return part if self.named else part.to_numpy()
-        if layout_of(rows) == "arrow":
-            return rows.take(positions).select(found).rename_columns(names)
-        return rows[positions][:, found].rename(
-            {has[i]: n for i, n in zip(found, names, strict=True)}
-        )
+        elif layout_of(rows) == "arrow":
+            part = rows.take(positions).select(found).rename_columns(names)
+        else:
+            renamed = {has[i]: name for i, name in zip(found, names, strict=True)}
+            part = rows[positions][:, found].rename(renamed)
+        return self._as_fitted(part)
 
 
 class Prepared(NamedTuple):
@@ -158,12 +175,28 @@ def layout_of(rows: Any) -> Layout:
     return "arrow" if hasattr(rows, "column_names") else "polars"
 
 
+def layout_for(rows: Any, named: bool) -> Layout:
+    """That of the rows, unless the pipeline must have been given them as an array.
+
+    It was, if it knows no names although scikit-learn finds some in these rows.
+    """
+    if named or rows is None or sparse.issparse(rows) or isinstance(rows, np.ndarray):
+        return layout_of(rows)
+    if isinstance(rows, pd.DataFrame):
+        return "numbered" if list(rows) == list(range(rows.shape[1])) else "pandas"
+    has_names = hasattr(FunctionTransformer().fit(rows), "feature_names_in_")
+    return "pandas" if has_names else layout_of(rows)
+
+
 def as_pandas(rows: Any) -> Any:
-    """Some of the rows, only to see their types and labels. No step is given this frame."""
+    """The rows, only to see their types and labels. No step is given this frame."""
     if sparse.issparse(rows):
         return pd.DataFrame(rows.tocsr()[:1].toarray())
-    if layout_of(rows) != "pandas":
-        return rows.slice(0, 10_000).to_pandas()
+    if layout_of(rows) == "polars":  # it gives steps small integers with a NULL as float32
+        integers = (column for column in rows if column.dtype.is_integer())
+        return rows.to_pandas().assign(**{column.name: column.to_numpy() for column in integers})
+    if layout_of(rows) == "arrow":
+        return rows.to_pandas(ignore_metadata=True)
     return None if rows is None else pd.DataFrame(rows)
 
 
@@ -172,6 +205,10 @@ def shown_columns(sample: Any, names: Sequence[str], named: bool) -> list[Any]:
     if sample is None:
         return [None] * len(names)
     return [None if i is None else sample.iloc[:, i] for i in _matching(list(sample), names, named)]
+
+
+def _nullable_type(column: Column) -> str:
+    return "string" if column.is_text else "boolean" if column.is_boolean else "Float64"
 
 
 def _takes(steps: Callable[[Any], Any], rows: Any) -> bool:

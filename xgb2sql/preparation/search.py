@@ -28,7 +28,9 @@ class BreakpointSearch:
     def __init__(self, graph: Graph, schema: Schema) -> None:
         self._graph, self._schema = graph, schema
         self._raw = [column.domain for column in graph.raw.columns]
-        self._dtypes = {d: raw.dtype for d, raw in zip(self._raw, schema.columns, strict=True)}
+        pairs = list(zip(self._raw, schema.columns, strict=True))
+        self._held_as = {d: (raw.dtype, raw.text_dtype, repr(raw.null)) for d, raw in pairs}
+        self._without_null = {d for d, raw in pairs if raw.dtype in WITHOUT_NULL}
         self.mixed: list[Domain] = []  # those of the outputs that mix columns, so far
 
     def compute(self, table: Table, given: Mapping[Domain, Array]) -> Any:
@@ -50,11 +52,7 @@ class BreakpointSearch:
         """For each of the table's columns, its value on each usable piece of its domain."""
         examples = {domain: domain.examples[domain.usable] for domain in by_domain(table)}
         # A NULL would change such a column's type, and so the arithmetic on its other values.
-        apart = {
-            domain
-            for domain in examples
-            if self._dtypes.get(domain) in WITHOUT_NULL and domain.usable[-1] == len(domain.starts)
-        }
+        apart = {d for d in self._without_null & set(examples) if d.usable[-1] == len(d.starts)}
         first = {d: values[:-1] if d in apart else values for d, values in examples.items()}
         present = column_of(self.compute(table, first), absent)
         nulls = dict.fromkeys(apart, np.array([math.nan]))
@@ -99,32 +97,34 @@ class BreakpointSearch:
                     domain.cut(_double(highs[done]))
                 ranges[domain] = np.column_stack([lows, highs])[~done]
 
-    def find_refused(self, table: Table, method: Callable[[Any], Any], step: Step) -> Any:
-        """Mark the pieces on which the method raises, and return its result for a typical row.
+    def find_refused(self, step: Step, before: Table, after: Table) -> Any:
+        """Mark the pieces on which the step raises, and return its output for a typical row.
 
-        To save calls, pieces that look alike to a step's checks are tried together in one row. If
-        that row fails, they are all refused, unless the step checks each column by itself.
+        To save calls, pieces that look alike to a step's checks are tried together in one row, if
+        their columns began with one type and took one route. If that row fails, they are all
+        refused, unless the step checks each column by itself.
         """
-        values = self.on_pieces(table)
-        groups = defaultdict[tuple[int, str | None], dict[Domain, Array]](dict)
-        for domain, columns in by_domain(table).items():
+        values = self.on_pieces(before)
+        groups = defaultdict[object, dict[Domain, Array]](dict)
+        for domain, columns in by_domain(before).items():
             usable, examples = domain.usable, domain.examples
             kinds = np.zeros(len(usable), int)
             for column in columns:
                 kinds |= 1 << _kinds(values(column), step, column.position)
             distances = np.zeros(len(usable)) if domain.labels else np.abs(examples[usable] - 1)
             domain.typical = examples[usable[np.lexsort([distances, kinds])[0]]]
+            history = self._held_as.get(domain), frozenset(column.route for column in columns)
             for kind in np.unique(kinds).tolist():
-                groups[kind, self._dtypes.get(domain)][domain] = usable[kinds == kind]
+                groups[kind, history][domain] = usable[kinds == kind]
 
         def accepts(pieces: Mapping[Domain, Array]) -> bool:
             try:
-                method(self.compute(table, {d: d.examples[own[:1]] for d, own in pieces.items()}))
+                self.compute(after, {d: d.examples[own[:1]] for d, own in pieces.items()})
             except (ValueError, TypeError):
                 return False
             return True
 
-        typical = method(self.compute(table, {}))
+        typical = self.compute(after, {})
         for pieces in groups.values():
             if not accepts(pieces):
                 singly = step.checks_each_column and len(pieces) > 1

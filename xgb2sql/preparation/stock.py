@@ -9,6 +9,8 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from xgb2sql.common.errors import Xgb2SqlError, flag, note
+from xgb2sql.common.text import listed
+from xgb2sql.ir.columns import Column
 from xgb2sql.ir.formulas import Preparation
 from xgb2sql.options import Data
 from xgb2sql.passes.sparse import sparse_features
@@ -16,7 +18,15 @@ from xgb2sql.preparation.columns import raw_columns
 from xgb2sql.preparation.estimators import Member
 from xgb2sql.preparation.features import FeatureBuilder
 from xgb2sql.preparation.graph import Graph, ModelInput, Table, fitted_only
-from xgb2sql.preparation.schema import Prepared, Schema, as_pandas, layout_of, read, shown_columns
+from xgb2sql.preparation.schema import (
+    Prepared,
+    RawColumn,
+    Schema,
+    as_pandas,
+    layout_for,
+    read,
+    shown_columns,
+)
 
 
 def prepare(members: Sequence[Member], given: Sequence[str] | None, data: Data) -> Prepared:
@@ -25,13 +35,20 @@ def prepare(members: Sequence[Member], given: Sequence[str] | None, data: Data) 
     inputs = list(_model_inputs(graph, members))
     sample = as_pandas(rows := read(data))
     names = _names(graph, given, sample)
-    shown = shown_columns(sample, names, bool(graph.names))
-    columns = list(raw_columns(graph, inputs, names, shown))
-    rows = Schema(columns, bool(graph.names)).as_taken(rows, members[0].predict)
-    schema = Schema(columns, bool(graph.names), layout_of(rows))
+    untyped = Schema([RawColumn(Column(name)) for name in names], named := bool(graph.names))
+    if (taken := untyped.as_taken(rows, members[0].predict)) is not rows:
+        rows = sample = taken
+    shown = shown_columns(sample, names, named)
+    schema = Schema(list(raw_columns(graph, inputs, names, shown)), named, layout_for(rows, named))
     preparation = FeatureBuilder(graph, schema).preparation(inputs)
 
     _refuse_dates(preparation, names, shown)
+    if schema.layout in ("polars", "arrow") and (trained := _knowing_nan(graph)):
+        note(
+            f"Training had NaN for a missing label in {listed(trained)}, but a table of polars or "
+            "Arrow gives None, which the pipeline takes for an unseen label. The SQL does the "
+            f"same with NULL. If you predict from pandas, pass that frame as {flag('data')}."
+        )
     if schema.layout != "sparse" and not graph.names and sparse_features(members[0].model):
         note(
             "This pipeline seems to have been fitted on a sparse matrix, in which xgboost takes 0 "
@@ -84,6 +101,17 @@ def _types(graph: Graph, schema: Schema, shown: list[Any]) -> Iterator[str | Non
     for column, raw, own in zip(graph.raw.columns, schema.columns, shown, strict=True):
         is_assumed = own is None and raw.dtype == "float64" and column.domain in computed
         yield None if is_assumed else raw.dtype
+
+
+def _knowing_nan(graph: Graph) -> list[str]:
+    """The raw columns of text in which an encoder has NaN as a label."""
+    return [
+        column.domain.name
+        for step, before, _ in graph.applied
+        for position, labels in step.labels.items()
+        if step.on_training_values and (column := before.columns[position]).is_raw
+        if column.domain.labels and any(isinstance(x, float) and x != x for x in labels)
+    ]
 
 
 def _refuse_dates(preparation: Preparation, names: list[str], shown: list[Any]) -> None:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,12 +12,20 @@ from scipy import sparse
 from xgb2sql.ir.evaluation import Array
 
 
+class SideBySide(list[Any]):
+    """Several tables, to be read as one without converting any."""
+
+
 def as_frame(table: Any) -> Any:
     return table.to_pandas() if hasattr(table, "to_pandas") else table
 
 
 def column_of(table: Any, absent: float = 0.0) -> Callable[[int], Array]:
     """Its columns by position, with this value for the entries that a sparse matrix leaves out."""
+    if isinstance(table, SideBySide):
+        readers = [(column_of(part, absent), part.shape[1]) for part in table]
+        columns = [partial(read, position) for read, width in readers for position in range(width)]
+        return lambda position: columns[position]()
     if isinstance(table := as_frame(table), pd.DataFrame):
         return lambda position: table.iloc[:, position].to_numpy()
     if not sparse.issparse(table):

@@ -111,6 +111,7 @@ class PipelineOracle:
         types = (column.dtype for column in schema.columns)
         plain = [own for own, dtype in zip(raw, types, strict=True) if dtype in WITHOUT_NULL]
         apart = np.isnan(np.array([np.zeros(rows), *plain], float)).any(axis=0)
+        apart &= self._own_rows is None  # the user's rows stay together, as in a call of theirs
         with quietly():
             for group in _suspects(self.scorer, batch):
                 left[group] &= attempt(group[:1])
