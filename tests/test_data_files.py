@@ -176,6 +176,7 @@ FAULTS = {
         lambda: inserted("pro, yearly,1,EU,,\n", ending_in(",")),
         "line 7",
     ),
+    "total below rows that end in a comma": (lambda: ending_in(",") + "all,9,,1\n", "line 62"),
     "late long row": (lambda: csv() + "basic,1,EU,0\n" * 30_000 + "a,1,b,1,2\n", "line 30,062"),
     "open quote": (
         lambda: inserted('basic,1,EU,"0\n', csv().replace('"', "").replace("o, ", "")),

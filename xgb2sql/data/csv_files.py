@@ -84,10 +84,10 @@ def _fault(
         return connection.execute(f"{query} LIMIT 1").fetchone()
 
     # A separator may end every row. Where it ends only some, a text may hold one without quotes.
-    some_lack_it = f"(SELECT NOT BOOL_AND(has_spare OR ragged) FROM {CELLS})"
-    misfits = f"SELECT {KEY} FROM {CELLS} WHERE ragged OR (has_spare AND {some_lack_it})"
-    if row := first(f"{misfits} ORDER BY {KEY}"):
-        return csv_faults.of_row(path, layout, row[0])
+    is_usual = first(f"SELECT 2 * COUNT_IF(has_spare AND NOT ragged) > COUNT(*) FROM {CELLS}")
+    spare = is_usual == (True,)
+    if row := first(f"SELECT {KEY} FROM {CELLS} WHERE ragged OR has_spare <> {spare}"):
+        return csv_faults.of_row(path, layout._replace(width=layout.width + spare), row[0])
     # A quote that is never closed makes one cell of the rest of the file.
     suspect = first(f"SELECT spans_lines FROM {CELLS} ORDER BY {KEY} DESC") == (True,)
     if suspect and (cause := csv_faults.of_file(path, layout.quote)):
