@@ -23,6 +23,7 @@ from tests import engines, zoo
 from tests.conftest import on
 from tests.test_calibration import RATES, as_columns, labelled, rebalanced, table_by_numpy
 from tests.test_drift import as_table, assert_figures, shifted
+from xgb2sql.sql.syntax.dialect import load_dialect
 from xgb2sql.sql.trees.cases import TreeWriter
 from xgb2sql.verification import connected
 
@@ -135,7 +136,7 @@ def test_other_shapes_of_the_query_with_the_users_own_predictions(engine, connec
 
 def test_the_queries_are_few_and_only_read(sqlite, monkeypatch):
     monkeypatch.setattr(connected, "MIN_ROW_BYTES", 0)
-    monkeypatch.setattr(connected, "MAX_QUERIES_IF_QUICK", 2)
+    monkeypatch.setitem(connected.MAX_QUERIES_ON, "sqlite", 2)
     case, spy = zoo.case("binary"), Spy(sqlite.connection)
     report = xgb2sql.verify(case.booster, connection=spy, dialect="sqlite")
     assert report.ok and f"on {report.rows} of the" in report.method, report
@@ -229,12 +230,13 @@ def test_a_padded_text_fails_and_the_named_remedy_mends_it(engine, connection):
     assert xgb2sql.verify(on_grades(), connection=connection, table="t", **remedy_in(report))
 
 
-def test_a_collation_that_changes_scores_is_named(duck):
-    duck.run("CREATE TABLE t AS FROM (VALUES ('A'), ('b'), ('c')) AS v(grade)")
+def test_a_collation_that_survives_the_cast_is_named(duck, monkeypatch):
+    monkeypatch.setitem(vars(load_dialect("duckdb", "auto")), "read_text", "CAST({0} AS TEXT)")
+    duck.run("CREATE TABLE t (grade TEXT COLLATE NOCASE); INSERT INTO t VALUES ('A'), ('b'), ('c')")
     options = {"connection": duck.connection, "table": "t"}
-    report = xgb2sql.verify(on_grades(), columns={"grade": "grade COLLATE NOCASE"}, **options)
+    report = xgb2sql.verify(on_grades(), **options)
     assert not report and "'A' is no known label, but the column's collation" in str(report)
-    assert xgb2sql.verify(on_grades(), **options, **remedy_in(report))
+    assert xgb2sql.verify(on_grades(), columns={"grade": "grade COLLATE C"}, **options)
 
 
 @on("mysql")

@@ -33,7 +33,8 @@ from xgb2sql.verification.values import literal
 # trees, so that planning the trees again is not most of the work.
 MIN_ROW_BYTES = 100_000
 MAX_QUERIES = 4
-MAX_QUERIES_IF_QUICK, QUICK_TO_PLAN = 40, ("mysql", "postgres", "sqlite")
+# Some engines plan a long list of literals much faster than others, and some much slower.
+MAX_QUERIES_ON = {"mysql": 40, "postgres": 40, "sqlite": 40, "duckdb": 10, "athena": 1, "trino": 1}
 MAX_ROWS = 20_000
 
 
@@ -42,7 +43,7 @@ def generated(engine: Engine, delivered: Sequence[Scoring], probes: Probes) -> F
     job, variants = delivered[0].job, variants_of(delivered, own_rows=False)
     statements = _statements(variants)
     per_query = min(_rows_that_fit(statement, probes) for statement in statements)
-    queries = MAX_QUERIES_IF_QUICK if job.dialect.name in QUICK_TO_PLAN else MAX_QUERIES
+    queries = MAX_QUERIES_ON.get(job.dialect.name, MAX_QUERIES)
     if len(probes.rows) <= (most := min(per_query * queries, MAX_ROWS)):
         [(count, positions)] = probes.positions(len(probes.rows))
         chosen, origin = probes.values(positions), "generated rows"

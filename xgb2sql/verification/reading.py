@@ -24,9 +24,6 @@ from xgb2sql.sql.syntax.query import select
 from xgb2sql.verification.queries import raw_values
 from xgb2sql.verification.replay import replay
 
-# How to make a text equal only to the very same text. The default is BigQuery's and Snowflake's.
-EXACT_TEXT = {"postgres": '({}) COLLATE "C"', "duckdb": '({}) COLLATE "binary"'}
-
 
 class Reading(NamedTuple):
     rows: int
@@ -119,16 +116,15 @@ def _misread_labels(
         if (text := next(misread, None)) is None:
             continue
         if text in labels:
-            cause, mended = (
-                "is a known label, but the SQL does not match it",
-                f"RPAD({sql}, {len(text)})",
-            )
+            cause = "is a known label, which the SQL does not match"
+            remedy = _option(job, index, f"RPAD({sql}, {len(text)})")
         elif text.rstrip(" ") in labels:
-            cause, mended = "has spaces at its end, which only the SQL ignores", f"RTRIM({sql})"
+            cause = "has spaces at its end, which only the SQL ignores"
+            remedy = _option(job, index, f"RTRIM({sql})")
         else:
             cause = "is no known label, but the column's collation makes the SQL take it for one"
-            mended = EXACT_TEXT.get(job.dialect.name, "COLLATE({}, '')").format(sql)
-        yield f"In {column.name!r}, {text!r} {cause}. Mend it with {_option(job, index, mended)}"
+            remedy = f"{flag('columns')} and a binary collation."
+        yield f"In {column.name!r}, {text!r} {cause}. Mend it with {remedy}"
 
 
 def _option(job: Job, index: int, sql: str) -> str:
