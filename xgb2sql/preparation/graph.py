@@ -60,9 +60,9 @@ class TableColumn:
     is_raw: bool = False  # it still holds the labels of a raw column
 
     @property
-    def route(self) -> tuple[Table, ...]:
-        """The tables that it has come through."""
-        return (*(self.parent.route if self.parent else ()), self.table)
+    def route(self) -> tuple[type, ...]:
+        """The kinds of step that it has come through."""
+        return (*(self.parent.route if self.parent else ()), type(self.table.maker))
 
 
 class AppliedStep(NamedTuple):

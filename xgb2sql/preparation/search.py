@@ -101,8 +101,8 @@ class BreakpointSearch:
         """Mark the pieces on which the step raises, and return its output for a typical row.
 
         To save calls, pieces that look alike to a step's checks are tried together in one row, if
-        their columns began with one type and took one route. If that row fails, they are all
-        refused, unless the step checks each column by itself.
+        their columns began with one type and came through the same kinds of step. If that row
+        fails, they are all refused, unless the step checks each column by itself.
         """
         values = self.on_pieces(before)
         groups = defaultdict[object, dict[Domain, Array]](dict)
