@@ -22,7 +22,7 @@ def spans(rows: np.ndarray) -> dict[int, Span]:
 lines = [("Trained on", "Table", "Models", "Warned", "With 1,000 rows", "With 30 rows")]
 for place in sorted(Path(sys.argv[1]).glob("*/*")):
     rows = np.load(place / "rows.npy")
-    models = [read(path, ModelOptions()).booster.model for path in place.glob("*.model")]
+    models = [read(path, ModelOptions()).trained.model for path in place.glob("*.model")]
     samples = None, spans(rows[:1000]), spans(rows[:30])
     warned = (sum(bool(sparse_features(model, sample)) for model in models) for sample in samples)
     lines.append((place.parent.name, place.name, len(models), *warned))

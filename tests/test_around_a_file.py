@@ -1,5 +1,7 @@
 """--dummies, --offset and --transform: what training did, for those with only a model file."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -8,6 +10,7 @@ import xgboost
 
 import xgb2sql
 from tests import pipelines, zoo
+from tests.conftest import on
 
 
 def scores(engine, rows, booster, **options):
@@ -67,6 +70,81 @@ def test_labels_that_only_look_like_numbers(duck, rows):
     rows = rows.assign(home=np.where(rows.term == 36, "1.10", "1.1"))[["home", "age"]]
     booster, expected = with_dummies(rows, ["home"])
     zoo.assert_close(scores(duck, rows, booster, dummies="home"), {"prediction": expected})
+
+
+def with_one_label_apart(labels, rename=lambda name: name):
+    """Raw rows, a model of their dummies that gives each label its own score, and the scores."""
+    rows = pd.DataFrame({"c": labels * 20})
+    features = pd.get_dummies(rows, columns=["c"]).rename(columns=rename)
+    data = xgboost.DMatrix(features, list(range(len(labels))) * 20)
+    booster = xgboost.train({"max_depth": 4}, data, 5)
+    return rows, booster, {"prediction": booster.predict(data)}
+
+
+def with_underscores(name):
+    return re.sub(r"[<\[\]]", "_", name)
+
+
+@on("duck", "sqlite", "clickhouse")
+@pytest.mark.parametrize(
+    "labels",
+    [
+        [5e-05, 1.0, 0.5, 1e16],
+        ["nan", "gas", "oil"],
+        ["< 1 year", "1 year", "10+ years", "<=50K"],
+        ["(0, 10]", "(10, 20.5]", "[20.5, inf)", "[0-10)"],
+    ],
+    ids=["exponents", "nan", "below", "intervals"],
+)
+def test_labels_that_a_dummys_name_spells_in_its_own_way(engine, labels):
+    rows, booster, expected = with_one_label_apart(labels, with_underscores)
+    zoo.assert_close(scores(engine, rows, booster, dummies="c"), expected)
+    if engine.dialect == "duckdb":
+        assert xgb2sql.verify(booster, dummies="c") and xgb2sql.verify(
+            booster, dummies="c", data=rows
+        )
+
+
+@pytest.mark.parametrize(
+    ("labels", "sign", "instead"),
+    [
+        (["< 1 year", "A", "B", "C"], "<", "lt"),
+        (["< 1 year", "1 year", "2 years"], "<", "under"),
+        (["a<b", "c", "d"], "<", "_"),
+    ],
+)
+def test_any_other_renaming_fails_with_a_remedy_that_works(duck, labels, sign, instead):
+    rows, booster, expected = with_one_label_apart(labels, lambda x: x.replace(sign, instead))
+    report = xgb2sql.verify(booster, dummies="c", data=rows)
+    assert not report and f"renamed to c_{labels[0].replace(sign, instead)}" in report.problems[0]
+    with pytest.warns(xgb2sql.Note, match="seems to have been renamed"):
+        xgb2sql.to_sql(booster, dummies="c", data=rows)
+    options = {"dummies": "c", "columns": {"c": f"REPLACE(c, '{sign}', '{instead}')"}}
+    assert xgb2sql.verify(booster, data=rows, **options)
+    zoo.assert_close(scores(duck, rows, booster, **options), expected)
+
+
+def test_a_dropped_first_label_may_have_a_forbidden_sign():
+    rows = pd.DataFrame({"c": ["< 1 year", "A", "B"] * 20})
+    data = xgboost.DMatrix(pd.get_dummies(rows, drop_first=True), [0, 1, 2] * 20)
+    assert xgb2sql.verify(xgboost.train({}, data, 2), dummies="c", data=rows)
+
+
+@pytest.mark.parametrize(
+    ("labels", "remedy"),
+    [(["gas", "nan", "oil", None], "COALESCE(c, '')"), (["A", "B", "nan"], "NULLIF(c, 'nan')")],
+)
+def test_where_null_and_the_text_nan_cannot_be_told_apart_verify_fails(duck, labels, remedy):
+    rows, booster, expected = with_one_label_apart(labels)
+    report = xgb2sql.verify(booster, dummies="c", data=rows)
+    assert not report and remedy.partition("(")[0] in str(report)
+    zoo.assert_close(scores(duck, rows, booster, dummies="c", columns={"c": remedy}), expected)
+
+
+def test_raw_rows_for_a_model_of_dummies_suggest_the_option(refused, rows):
+    with_dummies(rows.drop(columns="home_size"), ["job", "home"])[0].save_model("dummies.json")
+    rows.to_csv("rows.csv", index=False)
+    assert "pass --dummies job,home." in refused("verify", "dummies.json", "--data", "rows.csv")
 
 
 def test_inspect_suggests_the_options(cli, refused, saved, rows):

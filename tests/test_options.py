@@ -1,6 +1,9 @@
+import re
+
 import numpy as np
 import pytest
 import xgboost
+from scipy.special import expit
 from sklearn.pipeline import make_pipeline
 
 import xgb2sql
@@ -52,6 +55,33 @@ def test_threshold_and_binary_labels(duck):
         result["predicted_class"]
         == np.where(case.predict()[:, 0] > 0.8, "leaves", "stays").tolist()
     )
+
+
+@pytest.mark.parametrize("objective", ["reg:logistic", "binary:logitraw"])
+def test_a_threshold_gives_classes_to_a_classifier_whose_objective_has_none(
+    duck, objective, tmp_path
+):
+    rows = zoo.frame(300, seed=0)
+    model = xgboost.XGBClassifier(objective=objective, n_estimators=5, max_depth=3)
+    model.fit(rows, zoo.signal(rows) > 0).save_model(tmp_path / "model.json")
+    whole = make_pipeline("passthrough", model)
+    for source in tmp_path / "model.json", whole, model:
+        with pytest.warns(xgb2sql.Note, match=f"{objective} gives only the column") as caught:
+            assert list(predictions(duck, source, rows)) == ["prediction"]
+    advised = float(re.findall(r"threshold=([\d.]+)\.", str(caught[-1].message))[-1])
+
+    # Older releases give the log-odds of binary:logitraw as its predict_proba.
+    is_raw = (given := model.predict_proba(rows)[:, 1]).min() < 0
+    expected = {
+        "probability": expit(given) if is_raw else given,
+        "predicted_class": model.predict(rows),
+    }
+    for source in model, whole:
+        assert_close(predictions(duck, source, rows, threshold=advised), expected)
+    assert xgb2sql.verify(model, threshold=advised) and xgb2sql.verify(
+        model, threshold=0.5, data=rows
+    )
+    assert is_raw or xgb2sql.verify(whole, threshold=advised, data=rows)
 
 
 def test_whole_numbers_as_labels_stay_numbers(duck):

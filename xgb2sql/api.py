@@ -144,6 +144,10 @@ def _split(model: ModelSource, options: Mapping[str, Any]) -> tuple[Predictor, d
         for x in (model, own.categories, rows.data)
     ]
     compiled = Compiled(read(model, own, rows.data), own, paths[0], tuple(filter(None, paths)))
+    if rows.data is not None:
+        from xgb2sql.data.rows import note_half_precision
+
+        note_half_precision(rows.data, compiled.draft)
     if compiled.origin.pipeline and not compiled.path:
         from xgb2sql.verification.spot_check import spot_check
 

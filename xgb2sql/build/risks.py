@@ -1,14 +1,17 @@
 """Signs, in the model itself, that the SQL may not give what its user expects."""
 
+import math
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 
 from xgb2sql.common.errors import flag, note
 from xgb2sql.common.text import listed
 from xgb2sql.frontends.source import Origin
 from xgb2sql.ir.columns import SPELLED_MISSING, Column
+from xgb2sql.ir.model import Link, Objective
 from xgb2sql.ir.scorer import Scorer
 from xgb2sql.options import ModelOptions
+from xgb2sql.passes.dummies import renamed
 from xgb2sql.passes.sparse import Span, sparse_features
 
 
@@ -21,8 +24,23 @@ def warn(scorer: Scorer, origin: Origin, options: ModelOptions) -> None:
             f"scale_pos_weight={trained.class_weight:g} distorts this model's probabilities; "
             f"{flag('undo_class_weight', True)} corrects them."
         )
+    if trained.classes and not scorer.classes and scorer.model.objective.log_odds:
+        note(_on_lacking_classes(scorer.model.objective))
     for message in input_risks(scorer, origin):
         note(message)
+
+
+def _on_lacking_classes(objective: Objective) -> str:
+    message = (
+        f"A classifier with {objective.name} gives only the column prediction. For probability and "
+        f"predicted_class, pass {flag('threshold', 0.5)}."
+    )
+    if objective.link is Link.LOGISTIC:
+        return message
+    return (
+        f"{message} Its own predict compares the log-odds with 0.5, and not the probability: to "
+        f"match that, pass {flag('threshold', 1 / (1 + math.exp(-0.5)))}."
+    )
 
 
 def input_risks(scorer: Scorer, origin: Origin) -> Iterator[str]:
@@ -49,6 +67,18 @@ def only_rows_can_show_sparse(scorer: Scorer) -> bool:
     return not (scorer.preparation or scorer.states_missing or sparse_risk(scorer))
 
 
+def renaming_risk(column: Column, values: Collection[object]) -> str | None:
+    """`values` are those that the user's rows hold in this column."""
+    if not (pair := renamed(column, values)):
+        return None
+    value, label = pair
+    return (
+        f"{column.name!r} holds {value!r}, which sets none of its dummies. xgboost forbids <, [ "
+        f"and ] in names, so that dummy seems to have been renamed to {column.name}_{label}. "
+        f"Turn {value!r} into {label!r} with {flag('columns')} and REPLACE."
+    )
+
+
 def spelled(column: Column) -> str | None:
     """A warning if the labels look like Python's spelling of values that are not text."""
     labels = set(map(str, column.labels or ()))
@@ -58,7 +88,7 @@ def spelled(column: Column) -> str | None:
     elif values and all(re.fullmatch(r"-?\d+\.\d+(e[+-]\d+)?", value) for value in values):
         label = min(values)
         kind, remedy = "floats", f"CASE {name} WHEN {label} THEN '{label}' ... END"
-    elif absent := labels & SPELLED_MISSING:
+    elif (absent := labels & SPELLED_MISSING) and not column.may_lack_first:  # NULL sets a dummy
         kind, remedy = "missing values", f"COALESCE({name}, '{min(absent)}')"
     else:
         return None

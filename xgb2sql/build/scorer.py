@@ -58,6 +58,8 @@ def _scorer(origin: Origin, options: ModelOptions) -> Scorer:
         pipelines.wrapped(origin, pipeline, options) if pipeline else _bare(origin.trained, options)
     )
     scorer = replace(scorer, expressions=_expressions(scorer.columns, options))
+    if options.threshold is not None:
+        scorer = _as_classifier(scorer, origin.trained)
     if options.offset is not None:
         scorer = _with_offset(scorer, options.offset)
     if options.transform:
@@ -123,6 +125,16 @@ def _split_entry(entry: str, names: Mapping[str, int]) -> tuple[str, str]:
         raise Xgb2SqlError(f"{flag('columns')} {entry!r} has no '='. Write it as FEATURE=SQL.")
     known = (cut for cut in reversed(cuts) if cut[0] in names)
     return next(known, (cuts[0][0].strip(), cuts[0][1]))
+
+
+def _as_classifier(scorer: Scorer, trained: TrainedModel) -> Scorer:
+    """A threshold gives a probability and a class to a model that only predicts log-odds."""
+    objective = scorer.model.objective
+    if objective.classifies or not objective.log_odds or scorer.finish:
+        return scorer
+    objective = replace(objective, link=Link.LOGISTIC, classifies=True, binary=True)
+    model = replace(scorer.model, objective=objective)
+    return replace(scorer, model=model, classes=replace(trained, model=model).class_labels)
 
 
 def _with_offset(scorer: Scorer, sql: str) -> Scorer:

@@ -19,7 +19,7 @@ class Need(NamedTuple):
 class LackingColumns(Xgb2SqlError):
     def __init__(self, origin: str, lacking: Sequence[str], names: Sequence[str]) -> None:
         super().__init__(f"{origin} has no column {listed(lacking)}. {suggest(lacking[0], names)}")
-        self.lacking = lacking
+        self.lacking, self.present = lacking, names
 
 
 def positions(needs: Sequence[Need], names: Sequence[str], origin: str) -> dict[Need, int]:

@@ -1,10 +1,12 @@
 """The user's own rows, as the table in our DuckDB that a job reads."""
 
+import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 
 from sqlglot import exp
 
-from xgb2sql.build.risks import only_rows_can_show_sparse, sparse_risk
+from xgb2sql.build.risks import only_rows_can_show_sparse, renaming_risk, sparse_risk
 from xgb2sql.common.errors import Xgb2SqlError, flag, note
 from xgb2sql.common.text import listed
 from xgb2sql.data import tables
@@ -12,11 +14,16 @@ from xgb2sql.data.needs import LackingColumns, Need
 from xgb2sql.data.tables import name_of as name_of
 from xgb2sql.engines.duck import TABLE, Connection, connect
 from xgb2sql.engines.read_back import for_duckdb
+from xgb2sql.ir.scorer import Scorer
 from xgb2sql.options import Data
+from xgb2sql.passes.dummies import raw_columns
 from xgb2sql.passes.sparse import Span
 from xgb2sql.sql.job import Job
 from xgb2sql.sql.query.columns import typed
 from xgb2sql.sql.query.source import column_values, expression
+
+HALF_PRECISION = re.compile("(?i)float16|halffloat")
+MAX_LABELS = 10_000  # of the commonest ones, to look at in each column
 
 
 def load(
@@ -33,14 +40,12 @@ def load(
     classes = frozenset(map(str, job.scorer.classes))
     needs = [Need(name, "number") for name in numbers] + [Need(x, "text", classes) for x in labels]
     needs += [Need(name, "mentioned") for name in job.scorer.dummies]
+    note_half_precision(data, job.scorer)
     order = [column.name for column in job.scorer.columns]
     try:
         count = tables.create(connection, data, [*_needs(job), *needs], order)
     except LackingColumns as error:
-        remedy = f"{flag('columns')} maps a feature to another column."
-        if all(f"f{index}" in error.lacking for index in job.scorer.used):
-            remedy = f"The model has no feature names: give them with {flag('feature_names')}."
-        raise Xgb2SqlError(f"{error} {remedy}") from None
+        raise Xgb2SqlError(f"{error} {_remedy(job, error)}") from None
     _refuse_own_dummies(connection, job)
     job = for_duckdb(job)
     _note_unseen_labels(connection, job)
@@ -52,10 +57,49 @@ def load(
 
 
 def look_over(data: Data, job: Job) -> None:
-    """For a command that does not score the rows: warn if they show sparse training."""
-    if only_rows_can_show_sparse(job.scorer) and not job.scorer.model.unlabelled:
+    """For a command that does not score the rows: give the notes that loading them gives."""
+    scorer = job.scorer
+    if scorer.dummies:  # these rows may also be the features, which then show nothing
+        with connect(name_of(data)) as connection, suppress(Xgb2SqlError):
+            load(connection, data, job)
+    elif only_rows_can_show_sparse(scorer) and not scorer.model.unlabelled:
         with connect(name_of(data)) as connection:
             load(connection, data, job)
+
+
+def note_half_precision(data: Data, scorer: Scorer) -> None:
+    """Notebooks shrink their frames to float16, which keeps three digits of what a table holds."""
+    used = [column.name for column in scorer.used.values()]
+    if hasattr(data, "dtypes") and hasattr(data, "columns"):  # pandas and polars
+        types = dict(zip(map(str, data.columns), data.dtypes, strict=True))
+    elif hasattr(getattr(data, "schema", None), "types"):  # Arrow
+        types = dict(zip(data.schema.names, data.schema.types, strict=True))
+    else:
+        types = dict.fromkeys(used, getattr(data, "dtype", None))
+    if halves := [name for name in used if HALF_PRECISION.match(str(types.get(name)))]:
+        note(
+            f"These rows hold {listed(halves)} as float16, which keeps about three digits. A table "
+            "will hold the unrounded values, and near a threshold those get other scores. Train "
+            "and verify on float32 or float64."
+        )
+
+
+def _remedy(job: Job, error: LackingColumns) -> str:
+    scorer = job.scorer
+    if all(f"f{index}" in error.lacking for index in scorer.used):
+        return (
+            "The model has no feature names, so it was trained on an array. If a scaler, an "
+            "encoder or code of yours made that array, compile the whole pipeline or pass "
+            "prepare=, in Python. Only if it held the raw columns as they are, name them with "
+            f"{flag('feature_names')}."
+        )
+    bare = scorer.dummies or not scorer.preparation
+    if bare and (raw := raw_columns(scorer.model, error.lacking, error.present)):
+        return f"If pd.get_dummies made those, pass {flag('dummies', raw)}."
+    return (
+        f"{flag('columns')} maps a feature to another column. If code of yours makes it, pass "
+        "that as prepare=, in Python."
+    )
 
 
 def _refuse_own_dummies(connection: Connection, job: Job) -> None:
@@ -83,13 +127,15 @@ def _note_unseen_labels(connection: Connection, job: Job) -> None:
     for index, sql in column_values(job).items():
         if (column := job.scorer.columns[index]).is_text:
             value = typed(column, sql, job.dialect)
-            labels = f"SELECT {value} AS x FROM {TABLE}"
             query = (
-                f"SELECT x FROM ({labels}) WHERE x NOT IN (SELECT UNNEST(?)) "
-                "GROUP BY x ORDER BY COUNT(*) DESC, x LIMIT 4"
+                f"SELECT x FROM (SELECT {value} AS x FROM {TABLE}) WHERE x IS NOT NULL "
+                f"GROUP BY x ORDER BY COUNT(*) DESC, x LIMIT {MAX_LABELS}"
             )
-            found = [x for (x,) in connection.execute(query, [column.labels]).fetchall()]
-            if unseen := column.unseen(found)[:3]:
+            found = [x for (x,) in connection.execute(query).fetchall()]
+            known = set(column.labels or ())
+            if risk := renaming_risk(column, set(found)):
+                note(risk)
+            elif unseen := column.unseen([x for x in found if x not in known][:4])[:3]:
                 note(
                     f"{column.name!r} holds labels that training never saw, such as "
                     f"{listed(unseen)}. The model knows {listed(column.labels or ())}."

@@ -3,7 +3,7 @@
 import math
 import re
 from collections import Counter
-from collections.abc import Container, Sequence
+from collections.abc import Collection, Container, Iterable, Sequence
 from itertools import groupby
 
 from xgb2sql.common.errors import Xgb2SqlError, flag, note
@@ -12,7 +12,12 @@ from xgb2sql.ir.columns import SPELLED_MISSING, Column
 from xgb2sql.ir.formulas import Formula, Input, Lookup, Preparation, StepFunction
 from xgb2sql.ir.model import Below, Model
 
-NUMBER = re.compile(r"-?\d+\.\d+")  # whole numbers are matched as text, which suits either type
+# As Python prints a float. Whole numbers are matched as text, which suits either type.
+NUMBER = re.compile(r"-?(\d+\.\d+|\d(\.\d+)?e[+-]\d+|inf)")
+# xgboost forbids these in a feature's name, and people most often put _ in their place.
+FORBIDDEN = re.compile(r"[<\[\]]")
+BELOW = re.compile(r"_=? ?[-$€£]?\d.*")  # was < 1 year, or <=50K
+INTERVAL = re.compile(r"[(_]-?(inf|\d[\d.e+-]*)(, ?|-)-?(inf|\d[\d.e+-]*)[)_]")  # was (0, 10]
 
 
 def from_dummies(
@@ -78,6 +83,38 @@ def likely_dummies(model: Model) -> list[str]:
     ]
 
 
+def raw_columns(model: Model, lacking: Collection[str], present: Iterable[str]) -> list[str]:
+    """The columns that are present, and whose dummies seem to be among those lacking."""
+    dummies = [
+        feature.name
+        for index, feature in model.used.items()
+        if feature.name in lacking and _may_be_a_dummy(model, index)
+    ]
+    return [name for name in present if any(dummy.startswith(f"{name}_") for dummy in dummies)]
+
+
+def renamed(column: Column, values: Collection[object]) -> tuple[str, str] | None:
+    """A value that xgboost would forbid in a name, and the label that it seems to have become.
+
+    Such a label has the same numbers and words, perhaps with a further one such as lt, and does
+    not itself occur among the values.
+    """
+    if not column.may_lack_first:
+        return None
+    absent = [str(label) for label in column.labels or () if label not in values]
+    for value in sorted(map(str, values)):
+        if FORBIDDEN.search(value) and value not in (column.labels or ()):
+            numbers, words = _parts(value)
+            alike = (x for x in absent if _parts(x)[0] == numbers and _parts(x)[1] >= words)
+            if label := next(alike, None):
+                return value, label
+    return None
+
+
+def _parts(label: str) -> tuple[list[str], set[str]]:
+    return re.findall(r"\d+", label), set(re.findall(r"[^\W\d_]+", label.lower()))
+
+
 def _owner(model: Model, index: int, names: Sequence[str]) -> str | None:
     name = model.features[index].name
     owner = max((stem for stem in names if name.startswith(f"{stem}_")), key=len, default=None)
@@ -108,13 +145,31 @@ def _column(name: str, labels: list[str]) -> Column:
         return Column(name, "boolean")
     if present and all(NUMBER.fullmatch(x) and repr(float(x)) == x for x in present):
         return Column(name)
-    return Column(name, "category", tuple(present or labels), may_lack_first=True)
+    # dummy_na puts its dummy last. One that sorts among the others was made from a text.
+    if texts := [label for label in labels[:-1] if label in SPELLED_MISSING]:
+        note(
+            f"{name}_{texts[0]} was made from the text {texts[0]!r}, which astype(str) makes of a "
+            "missing value, so both that text and NULL set it. If training left NULL as it was, "
+            f"turn it into '' with {flag('columns')} and COALESCE."
+        )
+    originals = [original for label in present if (original := _original(label)) != label]
+    known = (*present, *texts, *originals) if present else tuple(labels)
+    return Column(name, "category", known, may_lack_first=True)
+
+
+def _original(label: str) -> str:
+    """The label before _ took the place of a forbidden sign, where its form leaves no doubt."""
+    if INTERVAL.fullmatch(label):
+        return re.sub("_$", "]", re.sub("^_", "[", label))
+    return f"<{label[1:]}" if BELOW.fullmatch(label) else label
 
 
 def _dummy(source: Input, column: Column, label: str, missing: float | None) -> Formula:
     no, yes = (None if value == missing else value for value in (0.0, 1.0))
     if column.labels:
-        values = tuple(yes if own == label else no for own in column.labels)
+        values = tuple(
+            yes if FORBIDDEN.sub("_", str(own)) == label else no for own in column.labels
+        )
         return Lookup(source, values, no, yes if label in SPELLED_MISSING else no)
     if label in SPELLED_MISSING:
         return StepFunction(source, (), (no,), yes)

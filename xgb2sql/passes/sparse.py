@@ -42,11 +42,11 @@ def sparse_features(model: Model, spans: Mapping[int, Span] | None = None) -> li
 
 def _never_saw_zero(rules: Sequence[Below]) -> bool:
     """A flag that is only ever tested for presence, or a count whose other tests start at 2."""
-    others = [rule.threshold for rule in rules if not _tests_presence(rule)]
+    others = [rule.threshold for rule in rules if not tests_presence(rule)]
     return len(others) < len(rules) and (not others or 1.5 <= min(others) <= 2)
 
 
-def _tests_presence(rule: Below) -> bool:
+def tests_presence(rule: Below) -> bool:
     if rule.missing_left:
         return -NUDGE < rule.threshold < 0 or rule.threshold == -math.inf
     return rule.threshold > 2 and 0 < rule.threshold % 2 < NUDGE

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Container, Iterator, Mapping, Sequence
 from typing import Any
 
-from xgb2sql.build.risks import input_risks
+from xgb2sql.build.risks import input_risks, renaming_risk
 from xgb2sql.build.scorer import Compiled
 from xgb2sql.common.errors import flag
 from xgb2sql.common.text import listed
@@ -13,6 +13,7 @@ from xgb2sql.ir.features import UNSEEN, encoded
 from xgb2sql.sql.job import Job
 from xgb2sql.sql.query.scoring import Scoring
 from xgb2sql.sql.query.source import inexact_divisions, on_integers, option_for
+from xgb2sql.verification.signs import Signs
 
 MAX_UNSEEN_VALUES = 1_000  # distinct ones to remember for each column
 
@@ -35,9 +36,12 @@ class RowChecks:
         self._unseen: Counter[int] = Counter()
         self._unseen_values = {index: Counter[Any]() for index in self._columns}
         self._types = {index: set[type]() for index in self._columns}
+        self._known_values = {index: set[Any]() for index in self._columns}
+        self._signs = Signs(job.scorer)
         self.rows_with_unseen_labels = 0
 
     def add(self, values: Mapping[int, Sequence[Any]]) -> None:
+        self._signs.add(values)
         rows = set[int]()
         for index, column in self._columns.items():
             own, unseen_values = values[index], self._unseen_values[index]
@@ -51,6 +55,7 @@ class RowChecks:
             if len(unseen_values) < MAX_UNSEEN_VALUES:
                 unseen_values.update(own[row] for row in odd)
             if column.labels:
+                self._known_values[index].update(set(column.labels).intersection(own))
                 dropped = unseen_values.keys() - set(
                     column.unseen([x for x, _ in unseen_values.most_common()])
                 )
@@ -78,7 +83,13 @@ class RowChecks:
                     f"{flag('columns')}."
                 )
             elif index not in confirmed and (problem := self._problem(index, column)):
-                yield f"{problem} If that is right, confirm the scores with {flag('expected')}."
+                yield f"{problem} {_if_right()}"
+        if problem := self._signs.problem(confirmed):
+            yield f"{problem} {_if_right()}"
+
+    def notes(self, confirmed: Container[int]) -> Iterator[str]:
+        """The signs that honest rows can show too, and that therefore fail no check."""
+        return self._signs.notes(confirmed)
 
     def _problem(self, index: int, column: Column) -> str | None:
         count, name = self._unseen[index], column.name
@@ -88,19 +99,47 @@ class RowChecks:
                 f"{name!r} was a boolean in training, and {count:,} rows hold other numbers, such "
                 f"as {examples}. Say with {flag('columns')} which of them are true."
             )
+        known, unseen = self._known_values[index], self._unseen_values[index]
+        if risk := renaming_risk(column, {*known, *unseen}):
+            return risk
+        if column.may_lack_first and self._nulls[index] and (texts := SPELLED_MISSING & known):
+            return (
+                f"{name!r} holds both NULL and the text {min(texts)!r}, and both set the same "
+                f"dummy. If training kept them apart, turn NULL into '' with {flag('columns')} "
+                "and COALESCE."
+            )
+        if column.may_lack_first and (texts := SPELLED_MISSING.intersection(unseen)):
+            return (
+                f"{name!r} holds the text {min(texts)!r}, which sets none of its dummies. If it "
+                f"stands for a missing value, turn it into NULL with {flag('columns')} and NULLIF."
+            )
         if 2 * count > self._present[index]:
             return (
                 f"{count:,} of the {self._present[index]:,} values of {name!r} are labels that "
                 f"training never saw, such as {examples}. It knows {listed(column.labels or ())}. "
                 f"Mend their case or spelling with {flag('columns')}."
             )
-        if self._nulls[index] and (absent := SPELLED_MISSING.intersection(column.labels or ())):
+        absent = SPELLED_MISSING.intersection(column.labels or ())
+        if absent and self._nulls[index] and not column.may_lack_first:
             return (
                 f"{name!r} holds NULL, and training saw the label {min(absent)!r}, which "
                 f"astype(str) makes of a missing value. Supply it with {flag('columns')} and "
                 "COALESCE."
             )
         return None
+
+
+def _if_right() -> str:
+    return f"If that is right, confirm the scores with {flag('expected')}."
+
+
+def earlier_preparation() -> str:
+    """What a check of a bare model on the user's rows cannot cover."""
+    return (
+        "any preparation before the model, such as scaling or filling gaps, since both sides took "
+        "these rows as they are. If there was any, pass it as prepare= or compile the whole "
+        f"pipeline, in Python. To check against your own predictions, pass {flag('expected')}."
+    )
 
 
 def not_covered(job: Job, own_rows: bool) -> list[str]:

@@ -13,7 +13,7 @@ from xgb2sql.options.verification import Progress, Rows
 from xgb2sql.sql.job import Job
 from xgb2sql.sql.query.scoring import Scoring
 from xgb2sql.verification import connected, feeds
-from xgb2sql.verification.caveats import RowChecks, explanations, not_covered
+from xgb2sql.verification.caveats import RowChecks, earlier_preparation, explanations, not_covered
 from xgb2sql.verification.expected import Expected
 from xgb2sql.verification.oracles import oracle_for, probes_for
 from xgb2sql.verification.reading import compare_reading
@@ -78,7 +78,10 @@ def run(
     problems += reading.problems if reading else ()
     if tally.without_score == tally.rows:
         problems.append("No row gets a score, so no score was checked.")
-    notes = explanations(compiled, delivered, tally.differing > 0, bool(expected))
+    notes = [*row_checks.notes(confirmed)]
+    notes += explanations(compiled, delivered, tally.differing > 0, bool(expected))
+    if own_rows and not (expected or compiled.origin.pipeline):
+        gaps.append(earlier_preparation())
     if explainer:
         method += ", and its explanations against pred_contribs"
     elif job.explanation:
@@ -118,6 +121,9 @@ def require_verified(compiled: Compiled, delivered: Sequence[Scoring], rows: Row
             raise VerificationError(report)
     done = "; and ".join(f"on {report.rows:,} rows: {report.method}" for report in reports)
     note(" ".join([f"Verified {done}.", *(f"Not covered: {x}" for x in reports[-1].not_covered)]))
+    for message in reports[-1].notes:
+        if message not in reports[0].notes:  # only the user's rows show it
+            note(message)
 
 
 def _explainer(compiled: Compiled, job: Job, data: Data) -> Oracle | None:

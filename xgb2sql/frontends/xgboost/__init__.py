@@ -5,17 +5,17 @@ from typing import Any
 
 from xgb2sql.common.errors import Xgb2SqlError, flag
 from xgb2sql.common.json_files import MALFORMED
-from xgb2sql.frontends.source import own_classes
 from xgb2sql.frontends.xgboost.booster import Booster
-from xgb2sql.frontends.xgboost.document import read_document
+from xgb2sql.frontends.xgboost.document import classes_of, read_document
 from xgb2sql.frontends.xgboost.dump import read_dump
 from xgb2sql.frontends.xgboost.features import with_names
-from xgb2sql.frontends.xgboost.formats import decode
+from xgb2sql.frontends.xgboost.formats import decode, native
 from xgb2sql.frontends.xgboost.releases import own_missing
 from xgb2sql.options import ModelOptions
 
 
 def read(data: bytes, origin: str, options: ModelOptions) -> Booster:
+    data = native(data)
     try:
         content = decode(data, origin)
         if not isinstance(content, dict):
@@ -62,5 +62,5 @@ def read_live(source: Any, options: ModelOptions) -> Booster:
     return replace(
         saved,
         model=saved.model.with_missing(own_missing(source.missing)),
-        classes=own_classes(getattr(source, "classes_", None)),
+        classes=classes_of(saved.model, getattr(source, "classes_", None)),
     )

@@ -43,7 +43,9 @@ class Booster(TrainedModel):
         if not self.has_names and model.used:
             count = len(model.features)
             yield (
-                f"{flag('feature_names')}, with {count:,} names, unless the columns are f0, f1, ..."
+                f"{flag('feature_names')}, with {count:,} names, unless the columns are f0, f1, "
+                "...; but if other steps made its array, compile the whole pipeline or pass "
+                "prepare="
             )
         if not options.category_codes and (lacking := model.unlabelled):
             state = "damaged" if lacking.keys() & self.damaged_labels.keys() else "not stored"

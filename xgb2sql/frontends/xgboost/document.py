@@ -23,7 +23,7 @@ from xgb2sql.frontends.xgboost.releases import (
 )
 from xgb2sql.frontends.xgboost.trees import leaf_size, read_tree
 from xgb2sql.ir import float32
-from xgb2sql.ir.model import Model, Tree, Weight
+from xgb2sql.ir.model import Label, Model, Tree, Weight
 
 VECTOR_LEAVES_MOVED = Change((3, 2), "how vector leaves are stored")
 
@@ -74,6 +74,7 @@ def _read_learner(learner: dict[str, Any], release: Release) -> Booster:
     if params["base_score"].startswith("["):
         changes.append(Change((3, 1), "how base_score is stored"))
 
+    is_classifier = wrapper.get("_estimator_type") == "classifier"
     best = None if linear else attributes.get("best_iteration")
     return Booster(
         model=model,
@@ -84,9 +85,16 @@ def _read_learner(learner: dict[str, Any], release: Release) -> Booster:
         class_weight=float(
             learner["objective"].get("reg_loss_param", {}).get("scale_pos_weight", 1)
         ),
-        classes=own_classes(wrapper.get("classes_")),
+        classes=classes_of(model, wrapper.get("classes_", (0, 1) if is_classifier else None)),
         damaged_labels=damaged_labels,
     )
+
+
+def classes_of(model: Model, stored: Any) -> tuple[Label, ...] | None:
+    """A classifier's labels. 0 and 1 go without saying, unless its objective has no classes."""
+    if stored is None or model.objective.classifies:
+        return own_classes(stored)
+    return own_classes(stored) or (0, 1)
 
 
 def _with_trees(

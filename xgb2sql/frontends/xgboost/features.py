@@ -65,7 +65,8 @@ def with_names(saved: Booster, names: Sequence[str] | None) -> Booster:
     if len(names) != len(features):
         raise Xgb2SqlError(
             f"{flag('feature_names')} has {len(names)} names, and the model has {len(features)} "
-            "features. Name every feature, used or not, in the order of training."
+            "features. Name every feature, used or not, in the order of training. If an encoder or "
+            "code of yours made them, compile the whole pipeline or pass prepare=, in Python."
         )
     if repeated := [name for name, times in Counter(names).items() if times > 1]:
         raise Xgb2SqlError(

@@ -9,7 +9,12 @@ from xgb2sql.frontends.xgboost import binary, ubjson
 from xgb2sql.frontends.xgboost.bundles import refuse_archive
 
 SAVE_MODEL = 'model.save_model("model.json")'
+SAVE_WHOLE = (
+    'xgb2sql.compile(model, data=rows).save("model.json") on the whole object, adding prepare= if '
+    f"code of yours makes its input. Any steps before the trees are lost in {SAVE_MODEL}."
+)
 LIGHTGBM = "is a LightGBM model. Only XGBoost models can be compiled."
+SPARK_LINE = 2**22  # characters
 
 # What people pass by mistake, by how it starts.
 MISTAKES = {
@@ -17,16 +22,30 @@ MISTAKES = {
     rb"tree\r?\nversion=": LIGHTGBM,
     rb"\x80[\x02-\x05]|ccopy_reg\n|ZF0x|\x78[\x01\x5e\x9c\xda]": (
         "is a pickle or joblib file, which is never loaded because that can run code. "
-        f"In Python, load it yourself and run: {SAVE_MODEL}"
+        f"In Python, load it yourself and run {SAVE_WHOLE}"
     ),
     rb"\x1f\x8b|BZh\d|\xfd7zXZ|PK\x03\x04|\x04\x22\x4d\x18|\x28\xb5\x2f\xfd": (
-        "is compressed. If it is an archive, unpack it. If joblib or R's saveRDS wrote it, "
-        f'load it there and run {SAVE_MODEL} or xgb.save(model, "model.json").'
+        "is compressed. If it is an archive, unpack it. If R's saveRDS wrote it, load it there and "
+        f'run xgb.save(model, "model.json"). If joblib did, load it and run {SAVE_WHOLE}'
     ),
     rb"artifact_path:|flavors:": (
         "describes an MLflow model. Give the file beside it, such as model.xgb."
     ),
 }
+
+
+def native(data: bytes) -> bytes:
+    """xgboost's own file, without what Spark's estimators put around it."""
+    # Up to 1.6, XGBoost4J-Spark wrote a classifier's count of classes first, in four bytes.
+    rest = data[4:]
+    if data.startswith(b"\0\0") and (binary.is_binary(rest) or rest.startswith(b"{")):
+        return data if binary.is_binary(data) else rest
+    # xgboost.spark cuts the JSON into lines of one length, also in the middle of a value.
+    if data.startswith(b'{"learner":{"'):
+        lines = data.splitlines()
+        if len(lines) > 1 and len(lines[0]) >= SPARK_LINE:
+            return b"".join(lines)
+    return data
 
 
 def decode(data: bytes, origin: str) -> dict[str, Any] | list[Any] | str:

@@ -21,7 +21,9 @@ from xgb2sql.ir import float32
 from xgb2sql.ir.columns import SPELLED_MISSING, Value
 from xgb2sql.ir.evaluation import Array
 from xgb2sql.ir.features import encoded, offset_of
+from xgb2sql.ir.model import Link
 from xgb2sql.ir.scorer import Scorer
+from xgb2sql.passes.dummies import FORBIDDEN
 
 INSTALLED: Release = tuple(map(int, re.findall(r"\d+", xgboost.__version__)[:3]))
 OLDEST_SUPPORTED = (2, 1)
@@ -94,6 +96,9 @@ class BoosterOracle:
         except xgboost.core.XGBoostError as error:
             raise Xgb2SqlError(f"xgboost cannot score these rows: {_cause(error)}.") from None
         values, margins = (np.array(result, np.float64).reshape(rows, -1) for result in results)
+        links = self._stored.objective.link, self._scorer.model.objective.link
+        if links == (Link.IDENTITY, Link.LOGISTIC):
+            values = np.exp(-np.logaddexp(0, -values))  # binary:logitraw as a probability
         if offset is not None:
             values[np.isnan(offset)] = margins[np.isnan(offset)] = np.nan
         return Predictions(values, margins)
@@ -142,10 +147,11 @@ class BoosterOracle:
         column, name = self._scorer.columns[index], self._scorer.model.features[feature].name
         if column.name == name:
             return encoded(column, columns[index], self._scorer.model.missing)
-        # A dummy is 1 where pandas would have given it this name.
+        # A dummy is 1 where pandas would have given it this name, with _ for what xgboost forbids.
         spell: Any = {"number": float, "boolean": bool}.get(column.kind, str)
         labels = (SPELLED_MISSING if x is None or x != x else [spell(x)] for x in columns[index])
-        return np.array([name in (f"{column.name}_{x}" for x in own) for own in labels])
+        names = ({FORBIDDEN.sub("_", f"{column.name}_{x}") for x in own} for own in labels)
+        return np.array([name in own for own in names])
 
     def _unfit(self, reason: str) -> Xgb2SqlError:
         release = dotted(self._release)
