@@ -21,7 +21,9 @@ KNOWN_TO_A_PIPELINE = (
 def wrapped(origin: Origin, pipeline: Pipeline, options: ModelOptions) -> Scorer:
     _check_options(origin, pipeline, options)
     trained = origin.trained
-    models = [up_to_best(each.model, each.best_iteration) for each in origin.models]
+    models = [
+        up_to_best(x.model, x.best_iteration) if x.stops_at_best else x.model for x in origin.models
+    ]
     model, count = side_by_side(models), len(trained.class_labels)
     features = tuple(
         Feature(name, "category" if feature.kind == "category" else "number")

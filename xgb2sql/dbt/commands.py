@@ -122,7 +122,8 @@ def _file_suffices(compiled: Compiled, rows: Rows) -> bool:
     """
     path, options = compiled.path, compiled.options
     python_only = (value for key, value in vars(options).items() if key not in KEYS)
-    if not path or not path.is_file() or any(x is not None and x is not False for x in python_only):
+    lasts = path and (path.is_file() or path.is_dir())  # as a pipe does not
+    if not path or not lasts or any(x is not None and x is not False for x in python_only):
         return False
     return _is_file(rows.data) or (
         fingerprint(Compiled(read(path, options), options).draft) == fingerprint(compiled.draft)

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 from xgb2sql.common.files import read_bytes
 from xgb2sql.frontends import saved, xgboost
 from xgb2sql.frontends.source import Origin, TrainedModel
-from xgb2sql.frontends.xgboost.bundles import refuse_folder
+from xgb2sql.frontends.xgboost.exports import read_export
 from xgb2sql.options import Data, ModelOptions
 
 ModelSource: TypeAlias = Any  # a path, a Booster, or a fitted estimator or pipeline
@@ -15,7 +15,8 @@ ModelSource: TypeAlias = Any  # a path, a Booster, or a fitted estimator or pipe
 
 def read(source: ModelSource, options: ModelOptions, data: Data = None) -> Origin:
     if isinstance(source, str | PathLike):
-        refuse_folder(Path(source))
+        if exported := read_export(Path(source), options):
+            return exported
         content = read_bytes(Path(source))
         if saved.is_predictor(content):
             return saved.read(content, str(source), options)

@@ -1,10 +1,10 @@
-"""SageMaker, MLflow and BigQuery ML bundle a model with other files. Say which one to pass."""
+"""SageMaker and MLflow bundle a model with other files. Say which one to pass."""
 
 import io
 import re
 import tarfile
 import zlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -14,11 +14,10 @@ MODEL_NAME = re.compile(r"(.*/)?(xgboost-model|model\.(xgb|bst|ubj|json|bin|pkl)
 SEARCHED_BYTES = 2**26  # of an archive, once unpacked
 
 
-def refuse_folder(path: Path) -> None:
-    if not path.is_dir():
-        return
+def refuse_folder(path: Path, known: Sequence[Path]) -> None:
+    """`known` are the files in it that are sure to be models."""
     files = sorted(path.glob("*")) + sorted(path.glob("*/model.*"))
-    if inside := _model_among(file.as_posix() for file in files):
+    if inside := known[0] if known else _model_among(file.as_posix() for file in files):
         raise Xgb2SqlError(f"{path} is a folder. Give the model inside it: {inside}")
 
 
