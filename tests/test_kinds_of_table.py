@@ -71,7 +71,7 @@ ENCODERS = [
     pre.OrdinalEncoder(handle_unknown="use_encoded_value", unknown_value=-1),
     pre.TargetEncoder(),
 ]
-DOCUMENTED_REFUSALS = "float64 columns|needs its values|does not reproduce|rounding noise"
+DOCUMENTED_REFUSALS = "needs its values|does not reproduce|rounding noise"
 
 
 def pick(rng, choices):
@@ -290,7 +290,8 @@ def test_random_pipelines_on_random_tables(duck, seed, tmp_path):
     try:
         predictor = xgb2sql.compile(fitted, data=data, feature_names=table.column_names)
     except xgb2sql.Xgb2SqlError as error:
-        if re.search(DOCUMENTED_REFUSALS, str(error)):
+        is_narrow = any(str(t) in ("float", *WIDENED_BY_NULL) for t in table.schema.types)
+        if re.search(DOCUMENTED_REFUSALS + "|on float64" * is_narrow, str(error)):
             pytest.skip(str(error))
         raise
     assert_scores(duck, predictor, table, fitted.predict_proba(rows)[:, 1])

@@ -14,19 +14,19 @@ def _step(fitted: Any, labels: Mapping[Any, Iterable[Any]], outputs: Mapping[Any
     if callable(fitted.handle_unknown) or callable(fitted.handle_missing):
         raise UnsupportedError("it calls a function of yours for unknown or missing labels")
     inputs = {name: column for column, name in enumerate(fitted.feature_names_in_)}
-    # With min_group_size, rare labels are renamed first, and the encoder knows only their group.
-    grouped = getattr(fitted, "min_group_lumping_", {})
-    known = {
-        inputs[name]: [*(rare := grouped.get(name, {})), *_without(own, rare.values())]
-        for name, own in labels.items()
-        if name in inputs
-    }
+    groups = getattr(fitted, "min_group_lumping_", {})
+    known = {inputs[name]: _ungrouped(own, groups.get(name, {})) for name, own in labels.items()}
     return encoding([inputs[outputs.get(name, name)] for name in fitted.feature_names_out_], known)
 
 
-def _without(labels: Iterable[Any], groups: Iterable[Any]) -> list[Any]:
-    names = set(groups)
-    return [label for label in labels if label not in names]
+def _ungrouped(labels: Iterable[Any], groups: Mapping[Any, Any]) -> list[Any]:
+    """With min_group_size, rare labels get their group's name before the encoder sees them.
+
+    That name is a text, so only a column of text can itself hold it.
+    """
+    holds_text = any(isinstance(rare, str) for rare in groups)
+    names = set() if holds_text else set(groups.values())
+    return [*groups, *(label for label in labels if label not in names)]
 
 
 def _labels(ordinal: Any) -> dict[Any, Iterable[Any]]:
