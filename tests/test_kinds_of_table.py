@@ -242,6 +242,13 @@ def test_a_column_that_a_step_makes_na_costs_no_other_its_score(duck):
     assert_scores(duck, xgb2sql.compile(fitted, data=rows), later, expected)
 
 
+def test_a_logarithm_whose_precision_depends_on_the_batch_is_refused():
+    table, y = ages_and_fees("int8")
+    fitted = scaled(function(np.log1p)).fit(rows := TABLES["pyarrow"](table.select(["age"])), y)
+    with pytest.raises(xgb2sql.Xgb2SqlError, match=r"'age' is int8\[pyarrow\].*on float64"):
+        xgb2sql.compile(fitted, data=rows)
+
+
 def test_categories_that_xgboost_takes_itself_from_polars(duck):
     if not hasattr(xgboost.Booster, "get_categories"):
         pytest.skip("polars' categories need xgboost 3.1")
@@ -303,9 +310,12 @@ def test_random_pipelines_on_random_tables(duck, seed, tmp_path):
         expected = fitted.predict_proba(rows)[:, 1]
     except (ValueError, TypeError):
         return  # it refuses the NULLs that training did not have
-    # A first NULL may change such a column's type, and then the SQL is right or verify says so.
+    # A first NULL may widen a column's type, or be None or NaN in a column of objects. The types in
+    # `data` did not show that, so the SQL is right or verify says that it is not.
+    has_objects = kind in ("pandas", "parquet", "array") and pd.Series(["a"]).dtype == object
+    unknown = WIDENED_BY_NULL + ["string"] * has_objects
     first_nulls = [n for n in table.column_names if later[n].null_count and not table[n].null_count]
     if predictor.verify(data=rows):
         assert_scores(duck, predictor, later, expected)
     else:
-        assert any(str(table[name].type) in WIDENED_BY_NULL for name in first_nulls)
+        assert any(str(table[name].type) in unknown for name in first_nulls)

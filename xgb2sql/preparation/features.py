@@ -87,6 +87,8 @@ class FeatureBuilder:
                 guess = ANY_SIZE if column.is_raw else NORMAL
                 likely[column] = step.likely.get(column.position, guess)
                 levels[column.position] += list(likely[column])
+        if step.calls_numpy:
+            self._refuse_small_arrow_integers(before, after)
         self._search.refine(before, levels)
         outputs = columns_of(self._find_refused(step, before, after))
         if len(outputs) != len(after.columns):
@@ -110,6 +112,16 @@ class FeatureBuilder:
             domain.possible[-1] = takes_null
             self._first[domain] = column
             self._search.mixed.append(domain)
+
+    def _refuse_small_arrow_integers(self, before: Table, after: Table) -> None:
+        for column in (column for column in before.columns if column.is_raw):
+            dtype = self._schema.columns[self._raw[column.domain]].dtype
+            if dtype.endswith("[pyarrow]") and "int" in dtype:  # wide ones count as doubles
+                reason = (
+                    f"{column.domain.name!r} is {dtype}, on which it gives other results whenever "
+                    "another row of the batch is NULL"
+                )
+                raise refusal(after.maker, after.place, reason, USE_FLOAT64)
 
     def _find_refused(self, step: Step, before: Table, after: Table) -> Any:
         try:

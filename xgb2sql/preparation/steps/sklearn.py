@@ -93,7 +93,13 @@ def function_transformer(fitted: Any) -> Step:
     if fitted.func not in functions or (fitted.func and fitted.kw_args):
         raise UnsupportedError("its function is not numpy's log, log1p or sqrt")
     breaks = dict.fromkeys(_all(fitted), (-1.0,)) if fitted.func is np.log1p else {}
-    return Step(_all(fitted), functions[fitted.func], breaks=breaks, keeps_labels=not fitted.func)
+    return Step(
+        _all(fitted),
+        functions[fitted.func],
+        breaks=breaks,
+        keeps_labels=not fitted.func,
+        calls_numpy=bool(fitted.func),
+    )
 
 
 def binarizer(fitted: Any) -> Step:

@@ -39,6 +39,7 @@ class Step:
         default_factory=dict
     )  # it may refuse the rest
     on_training_values: bool = False  # its output jumps at values that training saw
+    calls_numpy: bool = False  # on the column as it is, with no conversion to floats first
     mixing: Mixing | None = None
     approximate: bool = False  # its last digits depend on the batch
     likely: Mapping[int, Sequence[float]] = field(default_factory=dict)  # inputs to try in verify
