@@ -209,6 +209,14 @@ def test_a_pipeline_from_pandas_takes_null_in_polars_for_an_unseen_label_and_a_n
         assert_exact(duck, fitted, table, pl.from_arrow(table))
 
 
+def test_null_in_a_boolean_of_polars_is_none_beside_integers(duck):
+    table, _ = ages_and_fees("int64", null_from=490)
+    table = table.select(["age"]).append_column("vip", pa.array([True, True, False, None] * 125))
+    rows, y = pl.from_arrow(table), [0, 0, 0, 1] * 125
+    steps = make_pipeline(SimpleImputer(strategy="most_frequent"), one_hot(sparse_output=False))
+    assert_exact(duck, before(make_column_transformer((steps, [0, 1]))).fit(rows, y), table, rows)
+
+
 def test_a_linear_term_keeps_float32_through_polynomial_features(duck):
     table, y = ages_and_fees()
     table = table.select(["age"])

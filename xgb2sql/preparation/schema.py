@@ -56,7 +56,8 @@ class RawColumn:
         if self.dtype == "float64":
             return numbers
         if (held := numpy_type(self.dtype)).kind in "iu":
-            numbers = np.floor(numbers).clip(np.iinfo(held).min, np.iinfo(held).max)
+            limits = np.iinfo(held)  # as a double, the largest of 64 bits would be too large
+            numbers = np.floor(numbers.clip(limits.min, math.nextafter(limits.max + 1, 0)))
         held_values = np.where(absent, 0, numbers).astype(held)
         return pd.Series(held_values).astype(self.dtype).mask(absent)
 
@@ -95,6 +96,22 @@ class Schema:
         polars = import_module("polars")
         categories = (raw.column for raw in self.columns if raw.dtype == "category")
         return polars.from_arrow(table).cast({c.name: polars.Enum(c.labels) for c in categories})
+
+    def with_integers_of(self, rows: Any) -> "Schema":
+        """Beside integers, polars gives a boolean's NULL as None, and beside floats as NaN.
+
+        So where there is such a NULL, its integers cannot count as doubles.
+        """
+        if self.layout != "polars" or not any(
+            c.dtype.to_python() is bool and c.has_nulls() for c in rows
+        ):
+            return self
+        names, columns = [raw.column.name for raw in self.columns], list(self.columns)
+        for index, found in enumerate(_matching(rows.columns, names, self.named)):
+            is_integer = found is not None and rows.dtypes[found].is_integer()
+            if is_integer and not columns[index].column.labels:
+                columns[index] = replace(columns[index], dtype=str(rows.dtypes[found]))
+        return replace(self, columns=columns)
 
     def fits(self, rows: Any) -> bool:
         """Whether the user's rows have all of the pipeline's columns."""

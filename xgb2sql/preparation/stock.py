@@ -40,6 +40,7 @@ def prepare(members: Sequence[Member], given: Sequence[str] | None, data: Data) 
         rows = sample = taken
     shown = shown_columns(sample, names, named)
     schema = Schema(list(raw_columns(graph, inputs, names, shown)), named, layout_for(rows, named))
+    schema = schema.with_integers_of(rows)
     preparation = FeatureBuilder(graph, schema).preparation(inputs)
 
     _refuse_dates(preparation, names, shown)
