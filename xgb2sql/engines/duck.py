@@ -37,6 +37,7 @@ class DuckDB(Engine):
         return sql
 
     def translated_tree(self, sql: str) -> str:
+        """The same, for the expression of one tree."""
         return sql
 
 

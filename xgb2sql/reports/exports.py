@@ -33,7 +33,7 @@ STYLE = {
 
 
 class Exports:
-    """Make it before the scoring: it refuses what would fail after."""
+    """The files to write. It is made before the scoring, so that a bad path is refused at once."""
 
     def __init__(self, csv: FilePath | None, plot: FilePath | None, *inputs: object) -> None:
         if csv and plot and Path(csv).resolve() == Path(plot).resolve():

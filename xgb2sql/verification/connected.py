@@ -10,8 +10,8 @@ from xgb2sql.ir.columns import Value
 from xgb2sql.sql.job import Job
 from xgb2sql.sql.parts import handover
 from xgb2sql.sql.publish.layout import query_limit
-from xgb2sql.sql.query.scoring import SOURCE, Scoring
-from xgb2sql.sql.query.source import column_values, probe_names, table_name
+from xgb2sql.sql.query.scoring import Scoring
+from xgb2sql.sql.query.source import column_values, probe_names
 from xgb2sql.sql.syntax.query import Query, select, verbatim
 from xgb2sql.sql.syntax.stage import unchanged
 from xgb2sql.verification.choice import best_rows
@@ -21,6 +21,7 @@ from xgb2sql.verification.probes import Probes
 from xgb2sql.verification.queries import (
     ROWS,
     Variant,
+    first_rows,
     in_one_pass,
     keeping,
     side_by_side,
@@ -36,6 +37,7 @@ MAX_QUERIES = 4
 # Some engines plan a long list of literals much faster than others, and some much slower.
 MAX_QUERIES_ON = {"mysql": 40, "postgres": 40, "sqlite": 40, "duckdb": 10, "athena": 1, "trino": 1}
 MAX_ROWS = 20_000
+LONG_DOUBLE = -2.2250738585072014e-308  # no double has a longer literal
 
 
 def generated(engine: Engine, delivered: Sequence[Scoring], probes: Probes) -> Feed:
@@ -101,7 +103,7 @@ def _sample(job: Job, columns: Sequence[str], size: int) -> Query:
     if job.explanation and dialect.row_key == "bins" and job.scorer.used:
         texts = (f"COALESCE({dialect.cast(x, 'TEXT')}, '')" for x in column_values(job).values())
         order.append("ORDER BY MD5(CONCAT({}, ''))".format(", ',', ".join(texts)))
-    return select(columns or ["*"], f"{table_name(job).sql()} AS {SOURCE}", *order, f"LIMIT {size}")
+    return first_rows(job, columns or ["*"], size, *order)
 
 
 def _statements(variants: Sequence[Variant]) -> list[Variant]:
@@ -153,17 +155,15 @@ def _over_literals(
 
 
 def _rows_that_fit(statement: Variant, probes: Probes) -> int:
-    """Even if each row has the longest literal of every column."""
+    """How many rows one query takes, even if each has the longest literal of every column."""
     job = statement.parts[0].job
 
     def longest(index: int) -> Value:
         column, held = job.scorer.columns[index], map(job.dialect.held, probes.candidates[index])
         return max(held, key=lambda value: len(literal(column, value, job.dialect).encode()))
 
-    row, sums = (
-        {i: longest(i) for i in job.scorer.used},
-        (-math.pi / 1e100,) * job.scorer.model.outputs,
-    )
+    row = {index: longest(index) for index in job.scorer.used}
+    sums = [LONG_DOUBLE] * job.scorer.model.outputs
     one, two, three = (
         _size(_over_literals(statement, {i: [x] * n for i, x in row.items()}, [sums] * n))
         for n in (1, 2, 3)

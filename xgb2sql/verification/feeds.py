@@ -74,11 +74,8 @@ def locally(
             if expected:
                 expected.require_rows(size)
             name = Path(data).name if isinstance(data, str | PathLike) else name_of(data)
-            chunks, given, origin = (
-                _loaded(size),
-                given_columns(job, expected),
-                f"the rows of {name}",
-            )
+            given, origin = given_columns(job, expected), f"the rows of {name}"
+            chunks = _loaded(size)
 
         engine: DuckDB | sqlite.SQLite = scratch
         if job.dialect.name == "sqlite":

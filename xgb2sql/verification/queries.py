@@ -10,8 +10,8 @@ from xgb2sql.engines.duck import KEY
 from xgb2sql.ir.outputs import Role, named, outputs_of
 from xgb2sql.sql.explain.tables import loads
 from xgb2sql.sql.job import Job
-from xgb2sql.sql.query.scoring import Scoring, scoring
-from xgb2sql.sql.query.source import column_values, expression, probe_names
+from xgb2sql.sql.query.scoring import SOURCE, Scoring, scoring
+from xgb2sql.sql.query.source import column_values, expression, probe_names, table_name
 from xgb2sql.sql.syntax.query import Cte, Query, select
 from xgb2sql.sql.syntax.stage import unchanged
 from xgb2sql.verification.slices import Slices, position_of_sums
@@ -143,6 +143,11 @@ def _sliced(parts: Sequence[Scoring], relation: str, slices: Slices) -> Query:
     for scores in earlier:
         relation = slices.stored(slices.rest_of(scores.reading(relation, KEY)))
     return slices.rest_of(last.reading(relation, KEY)).query
+
+
+def first_rows(job: Job, columns: Sequence[str], size: int, *order: str) -> Query:
+    """A sample of the user's table."""
+    return select(columns, f"{table_name(job).sql()} AS {SOURCE}", *order, f"LIMIT {size}")
 
 
 def raw_values(job: Job) -> list[str]:

@@ -18,10 +18,8 @@ from xgb2sql.engines.engine import Engine
 from xgb2sql.ir.columns import Column
 from xgb2sql.sql.job import Job
 from xgb2sql.sql.query.columns import typed, value_type
-from xgb2sql.sql.query.scoring import SOURCE
-from xgb2sql.sql.query.source import column_values, table_name
-from xgb2sql.sql.syntax.query import select
-from xgb2sql.verification.queries import raw_values
+from xgb2sql.sql.query.source import column_values
+from xgb2sql.verification.queries import first_rows, raw_values
 from xgb2sql.verification.replay import replay
 
 
@@ -38,8 +36,7 @@ def compare_reading(engine: Engine, job: Job, size: int) -> Reading | None:
         return None
     both = [*sql.values(), *(_as_read(job, column, sql[index]) for index, column in used.items())]
     named = [f"{each} AS xgb_{position}" for position, each in enumerate(both)]
-    query = select(named, f"{table_name(job).sql()} AS {SOURCE}", f"LIMIT {size}")
-    if not (rows := engine.rows(str(query))):
+    if not (rows := engine.rows(str(first_rows(job, named, size)))):
         return Reading(0, {}, [])
     columns = list(zip(*rows, strict=True))
     raw = dict(zip(used, columns, strict=False))
