@@ -413,11 +413,6 @@ def test_an_offset_and_a_transform_apply_to_a_pipeline_too(duck):
     assert found.predictor.verify() and found.predictor.verify(data=rows, expected=expected)
 
 
-class Clipped(pre.StandardScaler):
-    def transform(self, X):
-        return super().transform(X).clip(-1, 1)
-
-
 class Renamed(pre.StandardScaler):
     pass
 
@@ -436,8 +431,6 @@ def test_a_subclass_that_overrides_nothing_is_its_base(duck):
     ("estimator", "numbers", "message"),
     [
         (before(columns(filled(KNNImputer()))), 64, "KNNImputer at 'columntransformer__n__knnimp"),
-        (before(columns(Clipped())), 64, "Clipped at 'columntransformer__n': it overrides.*Scaler"),
-        (before(columns(function(np.square))), 64, "not numpy's log, log1p or sqrt"),
         (before(columns(imputation.RandomSampleImputer())), 64, "RandomSampleImputer at .*by lot"),
         (before(columns(texts=encoding.StringSimilarityEncoder())), 64, "Similarity.* compares"),
         (before(ce.HashingEncoder(cols=pipelines.TEXTS)), 64, "HashingEncoder at .* hashes"),

@@ -126,7 +126,7 @@ def test_an_editor_may_reformat_it(cli, file, encoding):
         (lambda text: text.replace('"rent"', '"rant"', 1), "damaged or edited"),
         (lambda text: text.replace('"checksum"', '"check"'), "damaged or edited"),
         (lambda text: text.replace('predictor": 1', 'predictor": "x"'), "damaged or edited"),
-        (lambda text: text.replace('predictor": 1', 'predictor": 2'), "version 2.*Upgrade"),
+        (lambda text: text.replace('predictor": 1', 'predictor": 3'), "version 3.*Upgrade"),
     ],
 )
 def test_a_damaged_or_newer_file_is_refused(file, damage, message):

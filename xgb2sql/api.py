@@ -11,6 +11,7 @@ from xgb2sql.frontends import ModelSource, read
 from xgb2sql.options import FilePath, ModelOptions, SqlOptions
 from xgb2sql.options.dbt import DBT_OPTIONS
 from xgb2sql.options.declaration import declared, takes
+from xgb2sql.options.model import CodeOptions
 from xgb2sql.options.reports import (
     CalibrationOptions,
     CalibrationSqlOptions,
@@ -32,12 +33,13 @@ from xgb2sql.reports.summary import Summary
 from xgb2sql.verification.report import Report
 
 
-@takes(ModelOptions, VerifyFirstOptions, ExpectedOptions)
+@takes(ModelOptions, CodeOptions, VerifyFirstOptions, ExpectedOptions)
 def compile(model: ModelSource, **options: Any) -> Predictor:
     """Read a model, and settle everything that decides its scores.
 
     `model` is a fitted pipeline, estimator or Booster, or the path of a model or a saved
-    predictor. `data` shows the types of the raw columns, and `verify=True`, here or later, checks
+    predictor. `prepare` is your own code in front of it. `data` shows the types of the raw columns,
+    and `verify=True`, here or later, checks
     those rows too. They never enter a file.
     """
     predictor, rest = _split(model, options)
@@ -47,28 +49,28 @@ def compile(model: ModelSource, **options: Any) -> Predictor:
     return predictor
 
 
-@takes(SqlOptions, VerifyFirstOptions, ExpectedOptions, ModelOptions)
+@takes(SqlOptions, VerifyFirstOptions, ExpectedOptions, ModelOptions, CodeOptions)
 def to_sql(model: ModelSource, **options: Any) -> str:
     """SQL that scores a table with a model. Short for `compile(model, ...).sql(...)`."""
     predictor, rest = _split(model, options)
     return predictor.sql(**rest)
 
 
-@takes(SqlOptions, VerifyFirstOptions, ExpectedOptions, ModelOptions)
+@takes(SqlOptions, VerifyFirstOptions, ExpectedOptions, ModelOptions, CodeOptions)
 def to_statements(model: ModelSource, **options: Any) -> list[str]:
     """Like `to_sql`, as statements to run in order. A table may then be too large for one."""
     predictor, rest = _split(model, options)
     return predictor.statements(**rest)
 
 
-@takes(SqlOptions, VerifyFirstOptions, ExpectedOptions, ModelOptions)
+@takes(SqlOptions, VerifyFirstOptions, ExpectedOptions, ModelOptions, CodeOptions)
 def write_sql(model: ModelSource, path: FilePath, **options: Any) -> list[Path]:
     """Write the SQL to a file, or to a folder as one numbered file for each statement."""
     predictor, rest = _split(model, options)
     return predictor.write_sql(path, **rest)
 
 
-@takes(VerifyOptions, SqlOptions, ModelOptions)
+@takes(VerifyOptions, SqlOptions, ModelOptions, CodeOptions)
 def verify(model: ModelSource, **options: Any) -> Report:
     """Run the SQL and compare every output column with the model's own predictions.
 
@@ -78,21 +80,21 @@ def verify(model: ModelSource, **options: Any) -> Report:
     return predictor.verify(**rest, data=options.get("data"), expected=options.get("expected"))
 
 
-@takes(SqlOptions, DataOptions, ModelOptions)
+@takes(SqlOptions, DataOptions, ModelOptions, CodeOptions)
 def verification_sql(model: ModelSource, **options: Any) -> list[str]:
     """Queries that hold probe rows and their answers: one, or one per part of a large model."""
     predictor, rest = _split(model, options)
     return predictor.verification_sql(**rest)
 
 
-@takes(QueryOptions, DataOptions, ModelOptions)
+@takes(QueryOptions, DataOptions, ModelOptions, CodeOptions)
 def inspect(model: ModelSource, **options: Any) -> Summary:
     """Describe a model. Unlike `compile`, this works while its category labels are lacking."""
     predictor, rest = _split(model, options)
     return predictor.inspect(**rest)
 
 
-@takes(*DBT_OPTIONS, ExpectedOptions, ModelOptions)
+@takes(*DBT_OPTIONS, ExpectedOptions, ModelOptions, CodeOptions)
 def write_dbt(model: ModelSource = None, **options: Any) -> DbtChanges:
     """Write or update a dbt model. The result is true if any file changed, or would.
 
@@ -106,28 +108,28 @@ def write_dbt(model: ModelSource = None, **options: Any) -> DbtChanges:
     return predictor.write_dbt(**rest)
 
 
-@takes(CalibrationOptions, QueryOptions, ModelOptions)
+@takes(CalibrationOptions, QueryOptions, ModelOptions, CodeOptions)
 def calibrate(model: ModelSource, **options: Any) -> Calibration:
     """Score rows with the model's SQL, and compare predicted with actual rates."""
     predictor, rest = _split(model, options)
     return predictor.calibrate(**rest, data=options.get("data"))
 
 
-@takes(CalibrationSqlOptions, QueryOptions, DataOptions, ModelOptions)
+@takes(CalibrationSqlOptions, QueryOptions, DataOptions, ModelOptions, CodeOptions)
 def calibration_sql(model: ModelSource, **options: Any) -> str:
     """A query that makes the same table of bins from `table`, inside the warehouse."""
     predictor, rest = _split(model, options)
     return predictor.calibration_sql(**rest)
 
 
-@takes(DriftOptions, QueryOptions, ModelOptions)
+@takes(DriftOptions, QueryOptions, ModelOptions, CodeOptions)
 def measure_drift(model: ModelSource, **options: Any) -> Drift:
     """Compare each input column of `data`, and its scores, with those of `reference`."""
     predictor, rest = _split(model, options)
     return predictor.drift(**rest, data=options.get("data"))
 
 
-@takes(DriftSqlOptions, QueryOptions, DataOptions, ModelOptions)
+@takes(DriftSqlOptions, QueryOptions, DataOptions, ModelOptions, CodeOptions)
 def drift_sql(model: ModelSource, **options: Any) -> str:
     """A query that makes the same table from `table`, inside the warehouse, in one scan."""
     predictor, rest = _split(model, options)
@@ -136,20 +138,22 @@ def drift_sql(model: ModelSource, **options: Any) -> str:
 
 def _split(model: ModelSource, options: Mapping[str, Any]) -> tuple[Predictor, dict[str, Any]]:
     """The predictor that these options make, and those of them that are for its method."""
-    rest = {k: v for k, v in options.items() if k not in declared(ModelOptions, ExpectedOptions)}
+    taken = declared(ModelOptions, CodeOptions, ExpectedOptions)
+    rest = {keyword: value for keyword, value in options.items() if keyword not in taken}
     rows = Rows(data=options.get("data"), expected=options.get("expected"))
     own = ModelOptions.among(options)
     paths = [
         Path(x) if isinstance(x, str | PathLike) else None
         for x in (model, own.categories, rows.data)
     ]
-    compiled = Compiled(read(model, own, rows.data), own, paths[0], tuple(filter(None, paths)))
+    origin = read(model, own, rows.data, CodeOptions.among(options))
+    compiled = Compiled(origin, own, paths[0], tuple(filter(None, paths)))
     if rows.data is not None:
         from xgb2sql.data.rows import note_half_precision
 
         note_half_precision(rows.data, compiled.draft)
-    if compiled.origin.pipeline and not compiled.path:
+    if (origin.oracle and not origin.recording) or (not paths[0] and rows.data is not None):
         from xgb2sql.verification.spot_check import spot_check
 
-        spot_check(compiled)
+        spot_check(compiled, rows.data)
     return Predictor(compiled, rows), rest

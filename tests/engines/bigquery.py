@@ -30,6 +30,8 @@ class ZetaSQL:
             "int64": "INT64",
             "bool": "BOOL",
             "string": "STRING",
+            "timestamp[us]": "DATETIME",
+            "date32[day]": "DATE",
         }
         text = self.types.Type(type_kind=self.types.TypeKind.TYPE_STRING)
         rows = zip(*table.to_pydict().values(), strict=True)

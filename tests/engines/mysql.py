@@ -10,6 +10,7 @@ from pathlib import Path
 from tests.engines.common import columns_of, program, require
 
 TYPES = {"double": "DOUBLE", "float": "FLOAT", "int64": "BIGINT", "bool": "BOOL", "string": "TEXT"}
+TYPES |= {"timestamp[us]": "DATETIME(6)", "date32[day]": "DATE"}
 LARGEST = {"DOUBLE": 1.7976931348623157e308, "FLOAT": 3.4028234663852886e38}
 
 

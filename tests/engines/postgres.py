@@ -25,6 +25,8 @@ class Postgres:
             "int64": "BIGINT",
             "bool": "BOOLEAN",
             "string": "TEXT",
+            "timestamp[us]": "TIMESTAMP",
+            "date32[day]": "DATE",
         }
         columns = ", ".join(
             '"{}" {}'.format(field.name.replace('"', '""'), types.get(str(field.type), "NUMERIC"))

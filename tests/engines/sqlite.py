@@ -1,4 +1,5 @@
 import sqlite3
+from datetime import date
 from decimal import Decimal
 
 from tests.engines.common import columns_of
@@ -22,7 +23,7 @@ class SQLite:
         rows = zip(*table.to_pydict().values(), strict=True)
         self.connection.executemany(
             f"INSERT INTO {name} VALUES ({', '.join('?' * table.num_columns)})",
-            ([float(x) if isinstance(x, Decimal) else x for x in row] for row in rows),
+            (list(map(_stored, row)) for row in rows),
         )
 
     def run(self, sql):
@@ -34,3 +35,14 @@ class SQLite:
 
     def tables(self):
         return set(self.run("SELECT name FROM sqlite_schema WHERE type <> 'index'")["name"])
+
+
+def _stored(value):
+    """It has no decimals, and keeps a time as text."""
+    return (
+        str(value)
+        if isinstance(value, date)
+        else float(value)
+        if isinstance(value, Decimal)
+        else value
+    )

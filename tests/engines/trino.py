@@ -11,6 +11,8 @@ from tests.engines.common import columns_of, free_port, program, require
 TYPES = {
     "double": "DOUBLE",
     "float": "REAL",
+    "timestamp[us]": "TIMESTAMP(6)",
+    "date32[day]": "DATE",
     "int64": "BIGINT",
     "bool": "BOOLEAN",
     "string": "VARCHAR",

@@ -1,16 +1,16 @@
 """From a pipeline and its models to a Scorer, with what a reader of the SQL should know."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import fields, replace
+from dataclasses import replace
 
 from xgb2sql.common.errors import Xgb2SqlError, flag, note
 from xgb2sql.common.text import counted, listed
 from xgb2sql.frontends.source import Origin, Pipeline
-from xgb2sql.ir.formulas import Input, Lookup
+from xgb2sql.ir.formulas import Input, Lookup, StepFunction
 from xgb2sql.ir.model import Feature, Link
 from xgb2sql.ir.scorer import Scorer
 from xgb2sql.options import ModelOptions
-from xgb2sql.passes.edit import side_by_side, up_to_best
+from xgb2sql.passes.edit import side_by_side
 
 KNOWN_TO_A_PIPELINE = (
     *("dummies", "categories", "category_codes", "missing", "iterations"),
@@ -22,7 +22,7 @@ def wrapped(origin: Origin, pipeline: Pipeline, options: ModelOptions) -> Scorer
     _check_options(origin, pipeline, options)
     trained = origin.trained
     models = [
-        up_to_best(x.model, x.best_iteration) if x.stops_at_best else x.model for x in origin.models
+        each.configured(options if pipeline.is_bare else ModelOptions()) for each in origin.models
     ]
     model, count = side_by_side(models), len(trained.class_labels)
     features = tuple(
@@ -30,7 +30,8 @@ def wrapped(origin: Origin, pipeline: Pipeline, options: ModelOptions) -> Scorer
         for name, feature in zip(pipeline.feature_names, model.features, strict=True)
     )
     model = replace(model, features=features)  # the preparation applies a value for missing
-    description = f"{trained.describe(models[0])}, in a {pipeline.kind}"
+    place = "after its Python code" if pipeline.is_bare else f"in a {pipeline.kind}"
+    description = f"{trained.describe(models[0])}, {place}"
     if pipeline.finish and count:  # a calibrator takes the margins, and does its own linking
         model = replace(
             model, objective=replace(model.objective, link=Link.IDENTITY, log_odds=False)
@@ -45,7 +46,11 @@ def wrapped(origin: Origin, pipeline: Pipeline, options: ModelOptions) -> Scorer
         classes=(pipeline.classes or ()) if named else trained.class_labels,
         cut=pipeline.cut,
         description=description,
-        remarks=(*_on_rejections(pipeline), *_on_types(pipeline), *_on_assumptions(pipeline)),
+        remarks=(
+            *(pipeline.remarks if pipeline.preparation.traced else _on_rejections(pipeline)),
+            *_on_types(pipeline),
+            *_on_assumptions(pipeline),
+        ),
     )
 
 
@@ -62,11 +67,19 @@ def warn(scorer: Scorer, pipeline: Pipeline) -> None:
 
 
 def _check_options(origin: Origin, pipeline: Pipeline, options: ModelOptions) -> None:
-    defaults = {field.name: field.default for field in fields(options)}
-    if given := [key for key in KNOWN_TO_A_PIPELINE if getattr(options, key) is not defaults[key]]:
+    # The options of a bare model are settled too, once the code in front of it is traced.
+    settled = (
+        origin.options if origin.recording else options if pipeline.is_bare else ModelOptions()
+    )
+    differing = [
+        key
+        for key in KNOWN_TO_A_PIPELINE
+        if repr(getattr(options, key)) != repr(getattr(settled, key))
+    ]
+    if given := differing + ["dummies"] * bool(options.dummies):
+        holder = "the Python code" if pipeline.is_bare else f"a {pipeline.kind}"
         raise Xgb2SqlError(
-            f"{flag(given[0])} is for a bare model, and a {pipeline.kind} settles that itself. "
-            "Leave it out."
+            f"{flag(given[0])} is for a bare model, and {holder} settles that itself. Leave it out."
         )
     if origin.recording:
         stored = origin.options
@@ -75,13 +88,14 @@ def _check_options(origin: Origin, pipeline: Pipeline, options: ModelOptions) ->
                 f"A saved pipeline's {flag('feature_names')} and {flag('offset')} are settled when "
                 f"it is saved. Save it again with them, or rename a column with {flag('columns')}."
             )
-    elif options.offset and pipeline.kind != "Pipeline":
+    elif options.offset and pipeline.kind != "Pipeline" and not pipeline.is_bare:
         raise Xgb2SqlError(f"A {pipeline.kind} takes no base_margin. Leave out {flag('offset')}.")
 
 
 def _on_rejections(pipeline: Pipeline) -> Iterator[str]:
     causes: dict[str, list[str]] = {}
     for formula in pipeline.preparation.required:
+        assert isinstance(formula, StepFunction | Lookup)
         names = [
             pipeline.columns[i].name for i in sorted(pipeline.preparation.inputs_of([formula]))
         ]

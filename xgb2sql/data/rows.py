@@ -114,9 +114,9 @@ def _refuse_own_dummies(connection: Connection, job: Job) -> None:
 def _needs(job: Job) -> Iterator[Need]:
     for index, column in job.scorer.used.items():
         parsed = expression(job, index) if index in job.scorer.expressions else None
-        texts = frozenset(label for label in column.labels or () if isinstance(label, str))
+        texts = frozenset(label for label in column.coded if isinstance(label, str))
         if parsed is None or (isinstance(parsed, exp.Column) and not parsed.table):
-            yield Need((parsed or column).name, "text" if texts else "number", texts)
+            yield Need((parsed or column).name, "text" if column.is_text else "number", texts)
         else:
             texts |= {x.this for x in parsed.find_all(exp.Literal) if x.is_string}
             yield from (Need(x.name, "mentioned", texts) for x in parsed.find_all(exp.Column))
@@ -125,7 +125,7 @@ def _needs(job: Job) -> Iterator[Need]:
 def _note_unseen_labels(connection: Connection, job: Job) -> None:
     """They raise no error, and are often known labels that lost a leading zero or their case."""
     for index, sql in column_values(job).items():
-        if (column := job.scorer.columns[index]).is_text:
+        if (column := job.scorer.columns[index]).is_text and column.labels:
             value = typed(column, sql, job.dialect)
             query = (
                 f"SELECT x FROM (SELECT {value} AS x FROM {TABLE}) WHERE x IS NOT NULL "

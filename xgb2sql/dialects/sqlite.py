@@ -86,6 +86,14 @@ class SQLite(Dialect):
     publisher = SQLitePublisher
     keeps_all_by = "no way"
 
+    def matches(self, sql: str, pattern: str) -> str:
+        """SQLite has no regular expressions, but GLOB does for those that describe a date."""
+        return f"{sql} GLOB {self.label(pattern.replace('.*', '*'))}"
+
+    def is_number(self, sql: str) -> str:
+        """To compare it with a number, SQLite converts a text only if all of it is one."""
+        return f"CAST({sql} AS NUMERIC) = {sql}"
+
     def constant_rows(self, rows: Rows, names: Sequence[str]) -> str:
         """VALUES takes no names for its columns."""
         named = (aliased(f"column{i}", name) for i, name in enumerate(names, start=1))

@@ -22,7 +22,7 @@ from xgb2sql.ir.scorer import Cut, Scorer
 from xgb2sql.options import ModelOptions, as_names
 
 MARK = "xgb2sql_predictor"  # the first key, whose value is the format's version
-VERSION = 1
+VERSION = 2  # which adds traced code. A file without any is still written as version 1.
 ANSWERS = ("values", "margins", "classes")  # the keys for the fields of Predictions
 PREDICTOR = Kind("a saved predictor", start=rf'\{{\s*"{MARK}"')
 NOT_FINITE = "not_finite"  # JSON has no infinity or NaN, so they are {"not_finite": "inf"}
@@ -68,7 +68,9 @@ def _restored(value: Any) -> Any:
 
 def _origin(document: dict[str, Any], origin: str, given: ModelOptions) -> Origin:
     stored, pipeline = ModelOptions(**document["options"]), document["pipeline"]
-    options = ModelOptions() if pipeline else given.over(stored)
+    options = given.over(stored)
+    if pipeline:  # its options were settled when it was saved
+        options = stored if pipeline.get("is_bare") else ModelOptions()
     models = tuple(_read_model(model, origin, options) for model in document["models"])
     if not pipeline:
         return Origin(models, options=stored)
@@ -96,7 +98,9 @@ def _read_pipeline(stored: dict[str, Any]) -> Pipeline:
 
     columns = stored["columns"]
     return Pipeline(
-        columns=tuple(Column(c["name"], c["kind"], c["labels"]) for c in columns),
+        columns=tuple(
+            Column(c["name"], c["kind"], c["labels"], sought=c.get("sought", ())) for c in columns
+        ),
         types=tuple(c["type"] for c in columns),
         preparation=Preparation(
             formulas("features"),
@@ -104,6 +108,9 @@ def _read_pipeline(stored: dict[str, Any]) -> Pipeline:
             formulas("required"),
             {index: c["samples"] for index, c in enumerate(columns) if c["samples"]},
             tuple(index for index, c in enumerate(columns) if c["never_null"]),
+            traced="names" in stored,
+            names={int(index): name for index, name in stored.get("names", {}).items()},
+            integers={index: c["range"] for index, c in enumerate(columns) if c.get("range")},
         ),
         feature_names=stored["feature_names"],
         finish=Formulas(formulas("finish"), formulas("finish_shared"))
@@ -113,6 +120,8 @@ def _read_pipeline(stored: dict[str, Any]) -> Pipeline:
         cut=Cut(stored["threshold"], stored["threshold_is_inclusive"], stored["positive_class"]),
         kind=stored["kind"],
         samplers=stored["samplers"],
+        remarks=stored.get("remarks", ()),
+        is_bare=stored.get("is_bare", False),
     )
 
 
@@ -122,7 +131,7 @@ def dumps(
     pipeline = origin.pipeline
     document = _plain(
         {
-            MARK: VERSION,
+            MARK: VERSION if pipeline and pipeline.preparation.traced else 1,
             "fingerprint": fingerprint(scorer),
             "description": scorer.description,
             "options": _options(options, scorer),
@@ -184,6 +193,7 @@ def _pipeline(pipeline: Pipeline) -> dict[str, Any]:
         "finish": finish.results,
         "finish_shared": finish.shared,
     }
+    traced = {"names": preparation.names, "remarks": pipeline.remarks, "is_bare": pipeline.is_bare}
     return {
         "kind": pipeline.kind,
         "columns": [
@@ -195,6 +205,8 @@ def _pipeline(pipeline: Pipeline) -> dict[str, Any]:
                 "samples": preparation.samples.get(index),
                 "never_null": index in preparation.never_null,
             }
+            | ({"sought": column.sought} if column.sought else {})
+            | ({"range": preparation.integers[index]} if index in preparation.integers else {})
             for index, column in enumerate(pipeline.columns)
         ],
         "feature_names": pipeline.feature_names,
@@ -204,4 +216,4 @@ def _pipeline(pipeline: Pipeline) -> dict[str, Any]:
         "threshold_is_inclusive": pipeline.cut.inclusive,
         "positive_class": pipeline.cut.positive,
         "samplers": pipeline.samplers,
-    }
+    } | (traced if preparation.traced else {})

@@ -136,6 +136,8 @@ class Pipeline:
     cut: Cut
     kind: str  # the class of the outermost object
     samplers: tuple[str, ...]
+    remarks: tuple[str, ...] = ()  # on traced code
+    is_bare: bool = False  # the model is a bare one, with the user's function in front
 
 
 class Recording(NamedTuple):
@@ -153,6 +155,9 @@ class Origin:
     oracle: Callable[[Scorer, Data], Oracle] | None = None
     recording: Recording | None = None  # the only rows that a saved pipeline's oracle knows
     options: ModelOptions = field(default_factory=ModelOptions)  # those that it was saved with
+
+    # Some of the rows that a live pipeline was compiled with, as far as they show its inputs.
+    sample: Callable[[], Iterable[Batch]] = tuple
 
     @property
     def trained(self) -> TrainedModel:

@@ -15,13 +15,24 @@ SPELLED_MISSING = {"nan", "<NA>"}  # what astype(str) and get_dummies make of a 
 @dataclass(frozen=True, slots=True)
 class Column:
     name: str
-    kind: Literal["number", "boolean", "category"] = "number"
+    kind: Literal["number", "boolean", "category", "text", "time"] = "number"
     labels: tuple[Label, ...] | None = None  # None if a category column holds codes
     may_lack_first: bool = False  # as after get_dummies with drop_first
+    sought: tuple[str, ...] = ()  # in free text, the values that traced code looks for
+
+    @property
+    def coded(self) -> tuple[Label, ...]:
+        """The values that have a code, which is their position here."""
+        return self.labels or self.sought
 
     @property
     def is_text(self) -> bool:
-        return self.labels is not None and isinstance(self.labels[0], str)
+        return self.is_open or (self.labels is not None and isinstance(self.labels[0], str))
+
+    @property
+    def is_open(self) -> bool:
+        """Whether it is read as text that has no fixed labels, as a date or a number may be."""
+        return self.kind in ("text", "time")
 
     @property
     def is_boolean(self) -> bool:
@@ -42,7 +53,7 @@ class Column:
     @property
     def description(self) -> str:
         if self.kind != "category":
-            return self.kind
+            return "date or timestamp" if self.kind == "time" else self.kind
         if self.labels is None:
             return "category code"
         if self.is_boolean or self.is_text:

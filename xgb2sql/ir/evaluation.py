@@ -1,6 +1,8 @@
 """Formulas applied to arrays. NaN stands for missing, and a label's code for the label."""
 
-from collections.abc import Callable, Mapping, Sequence
+import math
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import reduce
 from itertools import product
 from typing import Any, TypeAlias
@@ -10,12 +12,16 @@ from numpy.typing import NDArray
 
 from xgb2sql.ir.float32 import ROUNDOFF
 from xgb2sql.ir.formulas import (
+    INFINITIES,
+    NUMBER_PATTERN,
     Call,
+    Digits,
     Formula,
     Formulas,
     Function,
     Input,
     Lookup,
+    Number,
     Ramp,
     Shared,
     StepFunction,
@@ -37,25 +43,77 @@ FUNCTIONS: dict[Function, Callable[..., Any]] = {
     "coalesce": lambda x, other: np.where(np.isnan(x), other, x),
     "clip": np.clip,
     "without": lambda x, low, high: np.where((x >= low) & (x <= high), np.nan, x),
-}
+    "add": np.add, "sub": np.subtract, "mul": np.multiply, "div": np.divide,
+    "log": np.log, "exponential": np.exp, "abs": np.abs, "floor": np.floor, "ceil": np.ceil,
+    "sin": np.sin, "cos": np.cos, "tan": np.tan, "atan": np.arctan, "rint": np.rint,
+    "single": lambda x: np.asarray(x).astype(np.float32),
+    "power": lambda x, y: np.where(np.isnan(x), x, np.power(x, y)),
+    "not_nan": lambda x: x,
+    "nonzero": lambda x: np.where(x == 0, np.nan, x),
+    "lt": np.less, "le": np.less_equal, "eq": np.equal, "isnull": np.isnan,
+    "and": lambda a, b: (a == 1) & (b == 1),
+    "or": lambda a, b: (a == 1) | (b == 1),
+    "not": lambda a: a != 1,
+    "where": lambda condition, then, otherwise: np.where(condition == 1, then, otherwise),
+}  # fmt: skip
 
 
-def evaluate(
-    wanted: Sequence[Formula], formulas: Formulas, inputs: Mapping[int, Array], rows: int
-) -> list[Array]:
-    shared: dict[int, Array] = {}
+class Evaluator:
+    """Works out formulas for some rows, and remembers each shared value."""
 
-    def value(formula: Formula) -> Array:
+    def __init__(
+        self,
+        shared: Sequence[Formula],
+        inputs: Mapping[int, Array],
+        rows: int,
+        raw: Mapping[int, Sequence[Any]] = {},
+    ) -> None:
+        """`raw` has the values of any columns whose text is read as a number or a time."""
+        self._shared, self._inputs, self._rows, self._raw = shared, inputs, rows, raw
+        self._known: dict[int, Array] = {}
+
+    def __call__(self, formula: Formula) -> Array:
+        # Without recursion, since a loop in traced code makes a chain as long as it likes.
+        pending = list(self._lacking(formula))
+        with np.errstate(all="ignore"):
+            while pending:
+                if lacking := list(self._lacking(self._shared[pending[-1]])):
+                    pending += lacking
+                elif (index := pending.pop()) not in self._known:
+                    self._known[index] = self._value(self._shared[index])
+            return np.broadcast_to(self._value(formula), self._rows)
+
+    def _lacking(self, formula: Formula) -> Iterator[int]:
+        if isinstance(formula, Shared) and formula.index not in self._known:
+            yield formula.index
+        for part in parts(formula):
+            yield from self._lacking(part)
+
+    def _value(self, formula: Formula) -> Array:
         if isinstance(formula, Input):
-            return inputs[formula.index]
+            return self._inputs[formula.index]
         if isinstance(formula, Shared):
-            if formula.index not in shared:
-                shared[formula.index] = value(formulas.shared[formula.index])
-            return shared[formula.index]
-        return _applied(formula, list(map(value, parts(formula))))
+            return self._known[formula.index]
+        if isinstance(formula, Number | Digits):
+            values = self._raw[formula.source.index]
+            return np.array([math.nan if x is None else parsed(formula, str(x)) for x in values])
+        return applied(formula, list(map(self._value, parts(formula))))
 
-    with np.errstate(all="ignore"):
-        return [np.broadcast_to(value(formula), rows) for formula in wanted]
+
+def parsed(formula: Number | Digits, text: str) -> float:
+    if isinstance(formula, Digits):
+        digits = "".join(text[start - 1 : start - 1 + length] for start, length in formula.spans)
+        return float(digits or 0) if re.fullmatch(formula.pattern, text) else math.nan
+    for kind, first, *rest in formula.edits:
+        if kind == "replace":
+            text = text.replace(first, *rest)
+        elif kind == "from":
+            text = text[first - 1 : first - 1 + rest[0]]
+        else:
+            text = text.lstrip(first) if kind == "LEADING" else text.rstrip(first)
+    text = text.strip(" ").lower()
+    is_number = re.fullmatch(NUMBER_PATTERN, text) or any(text in x for x in INFINITIES.values())
+    return float(text) if is_number else math.nan
 
 
 def bounds(formulas: Formulas, low: Array, high: Array) -> tuple[Array, Array]:
@@ -73,7 +131,7 @@ def bounds(formulas: Formulas, low: Array, high: Array) -> tuple[Array, Array]:
         spans = list(map(span, parts(formula)))
         function = formula.function if isinstance(formula, Call) else None
         corners = zip(*spans, strict=True) if function in ("sum", "greatest") else product(*spans)
-        found = np.array(np.broadcast_arrays(*(_applied(formula, list(c)) for c in corners)))
+        found = np.array(np.broadcast_arrays(*(applied(formula, list(c)) for c in corners)))
         roundings = len(spans) + EXP_ULPS if function in ("exp", "ln", None) else len(spans)
         slack = np.abs(found).max(axis=0) * ROUNDOFF * (roundings if spans else 1)
         return found.min(axis=0) - slack, found.max(axis=0) + slack
@@ -85,9 +143,9 @@ def bounds(formulas: Formulas, low: Array, high: Array) -> tuple[Array, Array]:
     return np.column_stack(lows), np.column_stack(highs)
 
 
-def _applied(formula: Formula, arguments: list[Array]) -> Array:
+def applied(formula: Formula, arguments: list[Array]) -> Array:
     if isinstance(formula, Call):
-        return np.asarray(FUNCTIONS[formula.function](*arguments))
+        return np.asarray(FUNCTIONS[formula.function](*arguments), float)
     if isinstance(formula, Ramp):
         return np.asarray(np.interp(arguments[0], formula.points, formula.values))
     if not isinstance(formula, StepFunction | Lookup):

@@ -8,8 +8,8 @@ import numpy as np
 
 from xgb2sql.ir import float32
 from xgb2sql.ir.columns import Column, Value
-from xgb2sql.ir.evaluation import Array, evaluate
-from xgb2sql.ir.formulas import Formula, Preparation
+from xgb2sql.ir.evaluation import Array, Evaluator
+from xgb2sql.ir.formulas import Formula, Input
 from xgb2sql.ir.model import Below, Feature, Rule
 from xgb2sql.ir.scorer import Scorer
 
@@ -18,9 +18,9 @@ UNSEEN = float(2**24 - 1)  # a valid code that no model reaches
 
 def encoded(column: Column, values: Sequence[Any], missing: float | None) -> Array:
     """Doubles, with NaN for NULL. Rounding them, and matching `missing`, is left to xgboost."""
-    if not column.labels:
+    if not column.labels and not column.is_open:
         return np.array(values, np.float64)
-    codes: dict[Value, float] = {label: code for code, label in enumerate(column.labels)}
+    codes: dict[Value, float] = {label: code for code, label in enumerate(column.coded)}
 
     def code(value: Any) -> float:
         if value is None or value != value:
@@ -48,17 +48,24 @@ def prepared(
     required: Sequence[Formula] | None = None,
 ) -> Seen:
     """`values` has every used column, or just one with what is `required` of it alone."""
-    numbers = {i: encoded(scorer.columns[i], values[i], scorer.missing_in(i)) for i in values}
-    preparation = scorer.preparation or Preparation(())
+    evaluate = evaluator(scorer, values, rows)
     known = scorer.features_of[min(values)] if len(values) == 1 else list(scorer.model.used)
-    required = preparation.required if required is None else required
-    found = evaluate([*map(scorer.formula, known), *required], preparation, numbers, rows)
-    offset = numbers[scorer.offset] if scorer.offset in numbers else np.zeros(rows)
-    return Seen(
-        {f: as_seen(x, scorer.model.features[f]) for f, x in zip(known, found, strict=False)},
-        np.nan_to_num(offset),
-        np.isnan([offset, *found[len(known) :]]).any(axis=0),
+    if required is None:
+        required = scorer.preparation.required if scorer.preparation else ()
+        known = list(scorer.model.used)
+    offset = evaluate(
+        Input(scorer.offset) if scorer.offset is not None and scorer.offset in values else 0.0
     )
+    return Seen(
+        {f: as_seen(evaluate(scorer.formula(f)), scorer.model.features[f]) for f in known},
+        np.nan_to_num(offset),
+        np.isnan([offset, *map(evaluate, required)]).any(axis=0),
+    )
+
+
+def evaluator(scorer: Scorer, values: Mapping[int, Sequence[Value]], rows: int) -> Evaluator:
+    numbers = {i: encoded(scorer.columns[i], values[i], scorer.missing_in(i)) for i in values}
+    return Evaluator(scorer.preparation.shared if scorer.preparation else (), numbers, rows, values)
 
 
 def offset_of(scorer: Scorer, values: Mapping[int, Sequence[Value]]) -> Array | None:

@@ -58,7 +58,7 @@ def _flatten(node: Node, numbers: list[float]) -> None:
 def _around_the_trees(scorer: Scorer) -> list[object]:
     facts: list[object] = []
     if preparation := scorer.preparation:
-        columns = [(index, c.name, c.kind, c.labels) for index, c in scorer.used.items()]
+        columns = [(index, c.name, c.kind, c.coded or None) for index, c in scorer.used.items()]
         formulas = *map(scorer.formula, scorer.model.used), *preparation.required
         facts.append(("preparation", columns, *map(spelled, (*formulas, *preparation.shared))))
     if doubles := [i for i, f in scorer.model.used.items() if f.precision == "double"]:

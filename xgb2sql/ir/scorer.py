@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from xgb2sql.ir.columns import Column
-from xgb2sql.ir.formulas import Formula, Formulas, Input, Preparation
+from xgb2sql.ir.formulas import Digits, Formula, Formulas, Input, Number, Preparation
 from xgb2sql.ir.model import Feature, Label, Link, Model
 
 
@@ -78,6 +78,21 @@ class Scorer:
             if len(columns := self.columns_of(feature)) == 1:
                 found[min(columns)].append(feature)
         return found
+
+    @cached_property
+    def derived(self) -> dict[str, list[int]]:
+        """The used features that traced code makes from several columns, by their own names."""
+        found: dict[str, list[int]] = {}
+        for index, feature in self.model.used.items():
+            if self.preparation and self.preparation.traced and len(self.columns_of(index)) != 1:
+                found.setdefault(feature.name, []).append(index)
+        return found
+
+    def reading(self, column: int) -> Number | Digits | None:
+        """How traced code first reads a number or a date from this text column, if it does."""
+        formulas = self.preparation.shared if self.preparation else ()
+        readings = (formula for formula in formulas if isinstance(formula, Number | Digits))
+        return next((reading for reading in readings if reading.source.index == column), None)
 
     @cached_property
     def _unprepared(self) -> dict[int, Feature]:

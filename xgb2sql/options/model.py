@@ -5,7 +5,7 @@ from dataclasses import fields, replace
 from typing import Any, Literal, TypeAlias
 
 from xgb2sql.common.errors import Xgb2SqlError
-from xgb2sql.options.declaration import SCORING, Options, option
+from xgb2sql.options.declaration import PYTHON_ONLY, SCORING, Options, option
 from xgb2sql.options.values import (
     FilePath,
     Names,
@@ -22,6 +22,22 @@ REBALANCING, NOT_IN_FILE, DUMP = "Rebalancing", "What the model file may not say
 
 def _parse_iterations(text: str) -> int | str:
     return int(text) if text.isdecimal() else text.lower()
+
+
+class CodeOptions(Options):
+    """The user's own code is read once. What comes of it is saved, and the code itself is not."""
+
+    prepare: Any = option(
+        PYTHON_ONLY,
+        "A function from raw rows to the model's input, a fitted transformer, or a list of those. "
+        "It needs `data`.",
+    )
+    freeze: bool = option(
+        PYTHON_ONLY,
+        "`data` holds the training rows: take what the code computes over its batch, such as a "
+        "median, from them.",
+        default=False,
+    )
 
 
 class ModelOptions(Options):

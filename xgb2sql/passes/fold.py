@@ -73,7 +73,7 @@ def _labels(lookup: Lookup, scorer: Scorer) -> _Fold:
         missing_left = _goes_left(old, lookup.when_missing) == unseen
         return Among(old.feature, frozenset(codes), missing_left), not unseen
 
-    return _Fold(Feature(column.name, "category", column.labels), lookup.source, rule)
+    return _Fold(Feature(column.name, "category", column.coded), lookup.source, rule)
 
 
 def _thresholds(steps: StepFunction, feature: Feature, scorer: Scorer) -> _Fold | None:

@@ -17,12 +17,19 @@ from xgb2sql.ir.model import Model
 
 RELEASE = tuple(map(int, sklearn.__version__.split(".")[:2]))
 PIPELINES = ("sklearn.Pipeline", "imblearn.Pipeline")
+LIBRARIES = {"pandas", "numpy", "scipy", "sklearn", "imblearn", "joblib", "category_encoders"}
+LIBRARIES |= {"feature_engine", "xgboost", "xgb2sql", "functools", "contextlib", "copy"}
+STOCK_FUNCTIONS = (None, np.log, np.log1p, np.sqrt)
 TRANSFORMING = ("transform", "_transform", "inverse_transform", "get_support")
 PREDICTING = ("predict", "predict_proba", "decision_function")
 BEFORE_TRAINING = (
     "Compute its result in the table, fit the pipeline on that without this step, and compile "
     "the whole pipeline again."
 )
+
+
+class OwnCodeError(Xgb2SqlError):
+    """A step is no stock one, and so the pipeline has to be traced."""
 
 
 class Member(NamedTuple):
@@ -32,6 +39,12 @@ class Member(NamedTuple):
     model: Model
     steps: tuple[tuple[str, Any], ...]  # each with its place in the object
     place: str
+
+    @property
+    def feature_names(self) -> list[str] | None:
+        """None if the model was trained on an array."""
+        names = [feature.name for feature in self.model.features]
+        return None if names == [f"f{index}" for index in range(len(names))] else names
 
     def features(self, rows: Any) -> Any:
         return transformed(rows, (step for _, step in self.steps))
@@ -46,6 +59,18 @@ def transformed(rows: Any, steps: Iterable[Any]) -> Any:
     for step in steps:
         rows = getattr(step, "transform", step)(rows)
     return rows
+
+
+def is_library(module: str | None) -> bool:
+    return (module or "").partition(".")[0] in LIBRARIES
+
+
+def is_own_code(step: Any) -> bool:
+    """Whether it transforms by a function or a method that the user wrote."""
+    if kind_of(step, ["sklearn.FunctionTransformer"], TRANSFORMING):
+        return step.func not in STOCK_FUNCTIONS or bool(step.func and step.kw_args)
+    owners = (kind for kind in type(step).__mro__ if "transform" in vars(kind))
+    return not is_library(next(owners, object).__module__) and hasattr(step, "transform")
 
 
 def passes_through(step: Any) -> bool:

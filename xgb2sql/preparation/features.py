@@ -34,7 +34,7 @@ class FeatureBuilder:
         self._samples: dict[Domain, list[float]] = defaultdict(list)
         self._types: dict[Table, list[str]] = {graph.raw: [raw.dtype for raw in schema.columns]}
         self._first: dict[Domain, TableColumn] = {c.domain: c for c in graph.raw.columns}
-        self._on_pieces = cache(self._search.on_pieces)  # valid until the next cut
+        self.on_pieces = cache(self._search.on_pieces)  # valid until the next cut
         self.shared: list[Formula] = []
         self.value = graph.formula_of = cache(self._value)
         for domain, raw in zip(self._raw, schema.columns, strict=True):
@@ -74,7 +74,7 @@ class FeatureBuilder:
     def stepped(self, column: TableColumn, model: Model, index: int) -> Formula:
         """A column as this feature of the model, when only its splits need to come out right."""
         self._search.refine(column.table, {column.position: levels_of(model, index)})
-        self._on_pieces.cache_clear()
+        self.on_pieces.cache_clear()
         return self._feature(column, model, index)
 
     def _search_step(self, applied: AppliedStep) -> None:
@@ -139,7 +139,7 @@ class FeatureBuilder:
             value, missing = self.value(column), feature.missing_range
             return call("without", value, *missing) if missing and feature.missing else value
 
-        values = self._on_pieces(column.table, math.nan)(column)
+        values = self.on_pieces(column.table, math.nan)(column)
         if feature.kind == "category" and column.is_raw and domain.labels:
             codes = {label: code for code, label in enumerate(feature.labels or domain.labels)}
             values = np.array([codes.get(value, math.nan) for value in values])
@@ -150,7 +150,7 @@ class FeatureBuilder:
         """The column's value itself, as an input or a shared value."""
         domain, table = column.domain, column.table
         if column.discrete or domain.labels:
-            values = numbers(self._on_pieces(table)(column))
+            values = numbers(self.on_pieces(table)(column))
             return self._share(self._by_usable_piece(domain, values))
         if table in self._types and is_narrow(dtype := self._types[table][column.position]):
             if table.maker:

@@ -12,7 +12,7 @@ import pandas as pd
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import _safe_indexing
 
-from xgb2sql.common.errors import Xgb2SqlError
+from xgb2sql.common.errors import Xgb2SqlError, flag
 from xgb2sql.ir.evaluation import Array
 from xgb2sql.ir.formulas import Formula, Input, call
 from xgb2sql.ir.model import Feature
@@ -22,7 +22,9 @@ from xgb2sql.preparation.estimators import (
     PIPELINES,
     TRANSFORMING,
     Member,
+    OwnCodeError,
     inside,
+    is_own_code,
     kind_of,
     passes_through,
     refusal,
@@ -111,6 +113,11 @@ class Graph:
         if passes_through(fitted):
             return table
         kind = kind_of(fitted, KNOWN, TRANSFORMING)
+        if is_own_code(fitted):
+            raise OwnCodeError(
+                f"The {type(fitted).__name__} at {place!r} runs your own code. To compile that, "
+                f"xgb2sql runs it too: give some raw rows as {flag('data')}, in a pandas frame."
+            )
         if kind is None:
             raise unknown(fitted, place, KNOWN, BEFORE_TRAINING)
         if kind in PIPELINES:
@@ -213,11 +220,16 @@ def fitted_only(fitted: Any, place: str) -> Iterator[None]:
         ) from None
 
 
-def _selected(table: Table, fitted: Any, columns: Any) -> Table:
+def selected_positions(fitted: Any, columns: Any) -> list[int]:
+    """Of the columns that a ColumnTransformer gives to one of its branches."""
     count = fitted.n_features_in_
     numbers = pd.DataFrame([range(count)], columns=getattr(fitted, "feature_names_in_", None))
     columns = columns if isinstance(columns, slice | str | int) else list(columns)
-    positions = np.ravel(_safe_indexing(numbers, columns, axis=1)).astype(int).tolist()
+    return list(map(int, np.ravel(_safe_indexing(numbers, columns, axis=1))))
+
+
+def _selected(table: Table, fitted: Any, columns: Any) -> Table:
+    positions = selected_positions(fitted, columns)
     chosen = Table(lambda rows: _safe_indexing(table.compute(rows), positions, axis=1))
     for position in positions:
         _follow(chosen, table.columns[position], None)

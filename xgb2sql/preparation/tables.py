@@ -49,6 +49,11 @@ def numbers(values: Array) -> Array:
     return np.where(pd.isna(values), math.nan, values).astype(float)
 
 
+def raw_values(series: Any) -> list[Any]:
+    """As a driver would return them, with None for every kind of missing value."""
+    return [None if gone else x for x, gone in zip(series.tolist(), series.isna(), strict=True)]
+
+
 def with_columns(table: Any, columns: Mapping[int, Array]) -> Any:
     """A table of the same kind, with other values in these columns."""
     # The type stays, since a later step would round otherwise in another.

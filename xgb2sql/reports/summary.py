@@ -1,14 +1,15 @@
 """What a model is, what it needs, and where it fits."""
 
 import json
-from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, field, replace
 
 from xgb2sql.build.risks import input_risks
 from xgb2sql.build.scorer import Compiled
 from xgb2sql.common.errors import Xgb2SqlError, flag
 from xgb2sql.common.text import counted, listed, table
 from xgb2sql.ir.model import Label, count_splits, depth
+from xgb2sql.ir.scorer import Scorer
 from xgb2sql.options import SqlOptions
 from xgb2sql.sql.job import Job
 from xgb2sql.sql.parts import Part, part_of
@@ -63,6 +64,8 @@ class Summary:
     needs: Sequence[str]
     advice: Sequence[str]
     sizes: Sequence[Size]
+    # The columns that your own code makes, each with the raw columns that it comes from.
+    derived: Mapping[str, Sequence[str]] = field(default_factory=dict)
 
     def to_json(self) -> str:
         return json.dumps(asdict(self), indent=2)
@@ -87,6 +90,9 @@ class Summary:
         ]
         sections = {
             "Columns that the table needs": table(columns),
+            "Columns that the SQL makes of them": table(
+                [(shown(name), f"from {listed(raw, most=8)}") for name, raw in self.derived.items()]
+            ),
             "Unused features": [listed(self.unused_features, most=20)]
             if self.unused_features
             else [],
@@ -129,7 +135,21 @@ def summarize(compiled: Compiled, options: SqlOptions) -> Summary:
         needs=() if compiled.origin.pipeline else tuple(trained.needs(model, compiled.settled)),
         advice=tuple(_advice(compiled, options)),
         sizes=tuple(_size(job, whole, name) for name in dict.fromkeys([*FIRST_DIALECTS, *NAMES])),
+        derived=_derived(scorer),
     )
+
+
+def _derived(scorer: Scorer) -> dict[str, list[str]]:
+    if not (preparation := scorer.preparation) or not preparation.traced:
+        return {}
+    made = [(name, preparation.shared[index]) for index, name in preparation.names.items()]
+    made = [(name, formula) for name, formula in made if not name.startswith("_")]
+    made += [(feature.name, scorer.formula(index)) for index, feature in scorer.model.used.items()]
+    raw = {
+        name: [scorer.columns[i].name for i in sorted(preparation.inputs_of([f]))]
+        for name, f in made
+    }
+    return {name: columns for name, columns in raw.items() if columns != [name]}
 
 
 def _advice(compiled: Compiled, options: SqlOptions) -> Iterator[str]:

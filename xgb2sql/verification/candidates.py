@@ -21,9 +21,14 @@ def candidates(
     nulls: list[Value] = [] if index in preparation.never_null else [None]
     if column.is_boolean:
         return [False, True, *nulls], nulls
-    if column.labels and column.is_text:
-        unseen = max(map(str, column.labels), key=len) + "?"
-        return [*column.labels, unseen, None], [unseen, None]
+    samples = list(preparation.samples.get(index, ()))
+    if column.is_text:
+        unseen = [max(map(str, column.coded), key=len, default="") + "?"] * (column.kind != "time")
+        return list(dict.fromkeys([*column.coded, *samples, *unseen, None])), [
+            *samples,
+            *unseen,
+            None,
+        ]
     if column.labels:
         labels = set(column.labels)
         others: list[Value] = [next(i for i in range(len(labels) + 1) if i not in labels), *nulls]
@@ -42,12 +47,22 @@ def candidates(
             scorer, [r for f in scorer.features_of[index] for r in rules.get(f, ())]
         )
     else:
-        numbers = set(preparation.samples.get(index) or (-1.0, 0.0, 1.0))
+        numbers = set(samples or (-1.0, 0.0, 1.0))
     for formula in (*map(scorer.formula, scorer.features_of[index]), *required):
         if isinstance(formula, StepFunction) and formula.source == Input(index):
             numbers.update(formula.cuts, map(_below, formula.cuts))
+    if preparation.traced:
+        numbers.update(samples)
+    if index in preparation.integers:
+        low, high = preparation.integers[index]
+        whole = (
+            rounding(x) for x in numbers if low <= x <= high for rounding in (math.floor, math.ceil)
+        )
+        numbers = set(map(float, whole))
     if preparation.shared:  # engines raise an error where arithmetic overflows or underflows
         numbers = {x for x in numbers if x == 0 or 1e-30 < abs(x) < 1e30}
+    if preparation.traced:  # each gets a row, so that both sides of each constant are tried
+        special = sorted(numbers.intersection(samples))
     nulls += [math.nan] * len(nulls)
     return [*sorted(numbers.union(special)), *nulls], [*special, *nulls]
 

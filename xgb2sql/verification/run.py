@@ -78,6 +78,11 @@ def run(
     problems += reading.problems if reading else ()
     if tally.without_score == tally.rows:
         problems.append("No row gets a score, so no score was checked.")
+    elif own_rows and 2 * tally.without_score > tally.rows:
+        problems.append(
+            f"{tally.without_score:,} of {tally.rows:,} rows get no score. The notes below say "
+            "which values cause that: mend them, or check only the rows that you mean to score."
+        )
     notes = [*row_checks.notes(confirmed)]
     notes += explanations(compiled, delivered, tally.differing > 0, bool(expected))
     if own_rows and not (expected or compiled.origin.pipeline):

@@ -1,49 +1,104 @@
-"""Read a fitted scikit-learn object that has models of another front end inside."""
+"""Read a fitted scikit-learn object, or the user's function, around another front end's models."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
 import sklearn
 
-from xgb2sql.common.errors import Xgb2SqlError
-from xgb2sql.frontends.sklearn.oracle import PipelineOracle
-from xgb2sql.frontends.sklearn.wrappers import Unwrapper
-from xgb2sql.frontends.source import Origin, Pipeline, TrainedModel, own_classes
+from xgb2sql.common.errors import Xgb2SqlError, flag
+from xgb2sql.frontends.sklearn.oracle import StockOracle, stock_sample
+from xgb2sql.frontends.sklearn.traced_oracle import TracedOracle, traced_sample
+from xgb2sql.frontends.sklearn.wrappers import Scores, Steps, Unwrapper
+from xgb2sql.frontends.source import Oracle, Origin, Pipeline, TrainedModel, own_classes
 from xgb2sql.ir.formulas import Formulas
+from xgb2sql.ir.scorer import Scorer
 from xgb2sql.options import Data, ModelOptions
+from xgb2sql.options.model import CodeOptions
 from xgb2sql.preparation import stock
-from xgb2sql.preparation.estimators import RELEASE, quietly
+from xgb2sql.preparation.estimators import RELEASE, Member, OwnCodeError, quietly
+from xgb2sql.preparation.schema import Prepared
+from xgb2sql.preparation.tracing import TracedCode, trace
 
 OLDEST_RELEASE = (1, 6)
 
 
 def read(
     fitted: Any,
+    bare: TrainedModel | None,
     options: ModelOptions,
+    code: CodeOptions,
     data: Data,
     read_estimator: Callable[[Any], TrainedModel | None],
 ) -> Origin:
+    """`bare` is what another front end made of `fitted`, if that is only a model."""
     if RELEASE < OLDEST_RELEASE:
         raise Xgb2SqlError(
             f"Pipelines need scikit-learn 1.6 or later, and this is {sklearn.__version__}. "
             "Upgrade it, and fit again."
         )
+    front, unwrapper = _steps_in(code.prepare), Unwrapper(read_estimator)
     with quietly():
-        unwrapper = Unwrapper(read_estimator)
-        formulas, cut = unwrapper.scores((), fitted, "")
-        prepared = stock.prepare(unwrapper.members, options.feature_names, data)
-    shared = tuple(unwrapper.postprocessor.shared)
+        if bare:
+            # Options may change what the model predicts, and then its own predict cannot judge.
+            is_as_fitted = (
+                hasattr(fitted, "get_params") and options.missing is options.iterations is None
+            )
+            unwrapper.models.append(bare)
+            unwrapper.members.append(
+                Member(fitted if is_as_fitted else None, bare.configured(options), front, "")
+            )
+        formulas, cut = Scores() if bare else unwrapper.scores(front, fitted, "")
+        members, models = unwrapper.members, tuple(unwrapper.models)
+        found = _prepared(members, options, code, data)
+
+    oracle: Callable[[Scorer, Data], Oracle]
+    if isinstance(found, Prepared):
+        columns, remarks = tuple(raw.column for raw in found.schema.columns), tuple[str, ...]()
+        oracle = partial(StockOracle, fitted, members, models, found)
+        sample = partial(stock_sample, found, data)
+    else:
+        columns, remarks = found.columns, found.remarks
+        oracle = partial(TracedOracle, fitted, members, models, found.caller, len(front))
+        sample = partial(traced_sample, found.caller)
     pipeline = Pipeline(
-        columns=tuple(raw.column for raw in prepared.schema.columns),
-        types=prepared.types,
-        preparation=prepared.preparation,
-        feature_names=prepared.feature_names,
-        finish=Formulas(tuple(formulas), shared) if formulas else None,
+        columns=columns,
+        types=found.types,
+        preparation=found.preparation,
+        feature_names=found.feature_names,
+        finish=Formulas(tuple(formulas), tuple(unwrapper.postprocessor.shared))
+        if formulas
+        else None,
         classes=own_classes(getattr(fitted, "classes_", None)),
         cut=cut,
-        kind=type(fitted).__name__,
+        kind="Python code" if bare else type(fitted).__name__,
         samplers=tuple(dict.fromkeys(unwrapper.samplers)),
+        remarks=remarks,
+        is_bare=bare is not None,
     )
-    oracle = partial(PipelineOracle, fitted, unwrapper.members, unwrapper.models[0], prepared)
-    return Origin(tuple(unwrapper.models), pipeline, oracle)
+    return Origin(models, pipeline, oracle, sample=sample)
+
+
+def _prepared(
+    members: Sequence[Member], options: ModelOptions, code: CodeOptions, data: Data
+) -> Prepared | TracedCode:
+    """Stock steps are read from their fitted state. Any code of the user's is traced."""
+    if code.prepare is None:
+        try:
+            return stock.prepare(members, options.feature_names, data)
+        except OwnCodeError:
+            if data is None:
+                raise
+    return trace(members, options, data, code.freeze)
+
+
+def _steps_in(prepare: Any) -> Steps:
+    steps = prepare if isinstance(prepare, list | tuple) else [] if prepare is None else [prepare]
+    if prepare is not None and not (
+        steps and all(callable(x) or hasattr(x, "transform") for x in steps)
+    ):
+        raise Xgb2SqlError(
+            f"{flag('prepare')} cannot be this {type(prepare).__name__}. Give a function from raw "
+            "rows to the model's input, a fitted transformer, or a list of those."
+        )
+    return tuple(("prepare", step) for step in steps)

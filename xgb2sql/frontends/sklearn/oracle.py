@@ -1,123 +1,109 @@
-"""The pipeline's own predictions, for raw rows."""
+"""A pipeline's own predictions, for raw rows."""
 
-from collections.abc import Callable, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 
 from xgb2sql.common.errors import Xgb2SqlError
 from xgb2sql.frontends.source import Batch, ModelOracle, Predictions, TrainedModel
-from xgb2sql.ir.evaluation import Array, evaluate
-from xgb2sql.ir.features import as_seen, encoded, offset_of
-from xgb2sql.ir.formulas import StepFunction
+from xgb2sql.ir.evaluation import Array
+from xgb2sql.ir.features import as_seen, evaluator, offset_of
+from xgb2sql.ir.formulas import Lookup, StepFunction
 from xgb2sql.ir.scorer import Scorer
 from xgb2sql.options import Data
 from xgb2sql.preparation.estimators import Member, quietly
-from xgb2sql.preparation.schema import WITHOUT_NULL, Prepared, read
-from xgb2sql.preparation.tables import as_frame, columns_of, numbers
+from xgb2sql.preparation.schema import WITHOUT_NULL, Prepared, as_pandas, read
+from xgb2sql.preparation.tables import as_frame, columns_of, numbers, raw_values
 
 MAX_FAILING_CALLS = 4_000
+SAMPLE_ROWS = 300  # from the start of the user's rows, from the middle, and from the end
+
+# It gets a maker of the input, since a step may write into that, and predict's further keywords.
+Question: TypeAlias = Callable[[Callable[[], Any], dict[str, Array]], Sequence[Any]]
 
 
-@dataclass(frozen=True)
-class PipelineOracle:
-    fitted: Any  # the user's own object
+class PipelineOracle(ABC):
+    """A row on which the user's object raises an error is found by halving the batch."""
+
+    fitted: Any
     members: Sequence[Member]
-    trained: TrainedModel
-    prepared: Prepared
+    models: Sequence[TrainedModel]
     scorer: Scorer
-    data: Data
 
     @property
     def name(self) -> str:
         return f"the {type(self.fitted).__name__} itself"
 
-    @cached_property
-    def _own_rows(self) -> Any:
-        """The user's table as it was given. A CSV file has no types, so its values are used."""
-        with quietly():
-            rows = self.prepared.schema.as_taken(read(self.data), self.members[0].predict)
-        return rows if self.prepared.schema.fits(rows) and not self._reads_expressions else None
-
-    @property
-    def _reads_expressions(self) -> bool:
-        return bool(self.scorer.expressions.keys() - {self.scorer.offset})
-
-    @cached_property
-    def _trees(self) -> ModelOracle:
-        return self.trained.oracle(self.scorer)
-
     def predict(self, batch: Batch) -> Predictions:
         widths = self.scorer.scores, self.scorer.model.outputs, self.scorer.scores
-        values, margins, classes = self._ask(self._predictions, widths, batch)
-        found = Predictions(values, margins, classes if hasattr(self.fitted, "classes_") else None)
-        return found.transformed(self.scorer.transform)
+        values, margins, classes = self.ask(self.predictions, widths, batch)
+        has_classes = hasattr(self.members[0].estimator, "classes_")
+        return Predictions(values, margins, classes if has_classes else None).transformed(
+            self.scorer.transform
+        )
 
     def contributions(self, batch: Batch) -> Array:
         (member,) = self.members
 
         def features(table: Callable[[], Any], _: dict[str, Array]) -> list[Any]:
-            prepared = as_frame(member.features(table()))
+            prepared = as_frame(self.features(member, table()))
             if isinstance(prepared, pd.DataFrame):
-                codes = prepared.select_dtypes("category").items()
-                prepared = prepared.assign(**{n: c.cat.codes.where(c.notna()) for n, c in codes})
-            if prepared.shape[1] > len(member.model.features):
-                prepared = prepared.drop(columns="qid")
+                prepared = _coded(prepared, member)
             pairs = zip(columns_of(prepared, np.nan), member.model.features, strict=True)
             return [np.column_stack([as_seen(numbers(own), feature) for own, feature in pairs])]
 
-        (matrix,) = self._ask(features, [len(member.model.features)], batch)
-        return self._trees.explain_features(matrix, offset_of(self.scorer, batch.columns))
+        (matrix,) = self.ask(features, [len(member.model.features)], batch)
+        return self.trees[0].explain_features(matrix, offset_of(self.scorer, batch.columns))
 
-    def _ask(
-        self,
-        question: Callable[[Callable[[], Any], dict[str, Array]], Sequence[Any]],
-        widths: Sequence[int],
-        batch: Batch,
-    ) -> list[Array]:
+    @cached_property
+    def trees(self) -> list[ModelOracle]:
+        """Each member's model, in its library's own hands."""
+        pairs = zip(self.models, self.members, strict=True)
+        return [trained.oracle(Scorer(member.model, ())) for trained, member in pairs]
+
+    def features(self, member: Member, table: Any) -> Any:
+        return member.features(table)
+
+    @abstractmethod
+    def attempt(
+        self, question: Question, batch: Batch, chosen: Array, extra: dict[str, Array]
+    ) -> Sequence[Any] | None:
+        """The answers for the chosen rows of the batch, or None if they raise an error."""
+
+    @abstractmethod
+    def groups(self, batch: Batch) -> list[Array]:
+        """The rows to ask about, as masks. Those in different ones must not share a call."""
+
+    def ask(self, question: Question, widths: Sequence[int], batch: Batch) -> list[Array]:
         """An array of each width, with NaN in the rows on which the question raises an error.
 
-        One such row makes a whole call fail. The rows that are expected to come in groups, each
-        for one reason, and a group is judged by its first row.
+        One such row makes a whole call fail. So the rows that are expected to raise come in
+        groups, each for one reason, and a group is judged by its first row.
         """
-        columns, rows, schema = batch.columns, batch.rows, self.prepared.schema
-        raw = [
-            np.array(columns.get(i, [x] * rows), object)
-            for i, x in enumerate(self.prepared.typical)
-        ]
-        offset = np.array(columns[len(raw)], float) if len(raw) in columns else None
-        found = [np.full((rows, width), np.nan) for width in widths]
-        left = np.ones(rows, bool) if offset is None else ~np.isnan(offset)
+        offset = offset_of(self.scorer, batch.columns)
+        found = [np.full((batch.rows, width), np.nan) for width in widths]
+        groups = self.groups(batch)
+        left = np.any(groups, axis=0) & (offset is None or ~np.isnan(offset))
 
-        def table(chosen: Array) -> Any:
-            if self._own_rows is not None:
-                return schema.chosen(self._own_rows, batch.start + chosen)
-            return schema.table([own[chosen] for own in raw])
-
-        def attempt(chosen: Array) -> bool:
+        def answered(chosen: Array) -> bool:
             extra = {} if offset is None else {"base_margin": offset[chosen]}
-            try:  # a new table for each call, since a step may write into it
-                results = question(lambda: table(chosen), extra)
-            except (ValueError, TypeError):
-                return False
-            for whole, part in zip(found, results, strict=True):
+            results = self.attempt(question, batch, chosen, extra)
+            for whole, part in zip(found, results or (), strict=False):
                 whole[chosen] = np.reshape(part, (len(chosen), -1))[:, -whole.shape[1] :]
-            return True
+            return results is not None
 
-        # A NULL would change such a column's type, and so the arithmetic on all other rows.
-        types = (column.dtype for column in schema.columns)
-        plain = [own for own, dtype in zip(raw, types, strict=True) if dtype in WITHOUT_NULL]
-        apart = np.isnan(np.array([np.zeros(rows), *plain], float)).any(axis=0)
-        apart &= self._own_rows is None  # the user's rows stay together, as in a call of theirs
         with quietly():
-            for group in _suspects(self.scorer, batch):
-                left[group] &= attempt(group[:1])
-            pending, failures = [np.flatnonzero(left & own) for own in (apart, ~apart)], 0
+            for suspects in _suspects(self.scorer, batch):
+                if len(suspects := suspects[left[suspects]]):
+                    left[suspects] = answered(suspects[:1])
+            pending, failures = [np.flatnonzero(left & own) for own in groups], 0
             while pending:
-                if len(chosen := pending.pop()) and not attempt(chosen):
+                if len(chosen := pending.pop()) and not answered(chosen):
                     pending += np.array_split(chosen, 2) if len(chosen) > 1 else []
                     if (failures := failures + 1) > MAX_FAILING_CALLS:
                         raise Xgb2SqlError(
@@ -126,7 +112,7 @@ class PipelineOracle:
                         )
         return found
 
-    def _predictions(self, table: Callable[[], Any], extra: dict[str, Array]) -> list[Any]:
+    def predictions(self, table: Callable[[], Any], extra: dict[str, Array]) -> list[Any]:
         values = chosen = self.fitted.predict(table(), **extra)
         if hasattr(self.fitted, "classes_"):
             values = self.fitted.predict_proba(table(), **extra)
@@ -135,8 +121,8 @@ class PipelineOracle:
             elif self.scorer.multiclass:  # a softmax of two classes gives a column for each
                 chosen = chosen.argmax(axis=1)
         margins = [
-            m.estimator.predict(m.features(table()), output_margin=True, **extra)
-            for m in self.members
+            member.estimator.predict(self.features(member, table()), output_margin=True, **extra)
+            for member in self.members
         ]
         if self.scorer.model.objective.log_odds and not self.scorer.gives_probabilities:
             # The SQL of such a model gives the margin, and not a probability.
@@ -144,15 +130,88 @@ class PipelineOracle:
         return [values, np.column_stack(margins), chosen]
 
 
+@dataclass(frozen=True)
+class StockOracle(PipelineOracle):
+    fitted: Any
+    members: Sequence[Member]
+    models: Sequence[TrainedModel]
+    prepared: Prepared
+    scorer: Scorer
+    data: Data
+
+    def attempt(
+        self, question: Question, batch: Batch, chosen: Array, extra: dict[str, Array]
+    ) -> Sequence[Any] | None:
+        def table() -> Any:
+            if self._own_rows is not None:
+                return self.prepared.schema.chosen(self._own_rows, batch.start + chosen)
+            return self.prepared.schema.table(
+                [
+                    [batch.columns[i][row] for row in chosen]
+                    if i in batch.columns
+                    else [x] * len(chosen)
+                    for i, x in enumerate(self.prepared.typical)
+                ]
+            )
+
+        try:
+            return question(table, extra)
+        except (ValueError, TypeError):
+            return None
+
+    def groups(self, batch: Batch) -> list[Array]:
+        # The user's own rows stay together, as in a call of theirs.
+        columns = enumerate(self.prepared.schema.columns if self._own_rows is None else ())
+        return by_nulls(batch, [index for index, raw in columns if raw.dtype in WITHOUT_NULL])
+
+    @cached_property
+    def _own_rows(self) -> Any:
+        """The user's table as it was given. A CSV file has no types, so its values are used."""
+        with quietly():
+            rows = self.prepared.schema.as_taken(read(self.data), self.members[0].predict)
+        has_expressions = self.scorer.expressions.keys() - {self.scorer.offset}
+        return rows if self.prepared.schema.fits(rows) and not has_expressions else None
+
+
+def stock_sample(prepared: Prepared, data: Data) -> Iterator[Batch]:
+    if not prepared.schema.fits(rows := read(data)):
+        return
+    count, size = rows.shape[0], min(rows.shape[0], SAMPLE_ROWS)
+    for start in sorted({0, (count - size) // 2, count - size}) if size else ():
+        part = prepared.schema.chosen(rows, np.arange(start, start + size))
+        columns = as_pandas(part.toarray() if hasattr(part, "toarray") else part).items()
+        yield Batch({i: raw_values(series) for i, (_, series) in enumerate(columns)}, size, start)
+
+
+def by_nulls(batch: Batch, columns: Sequence[int]) -> list[Array]:
+    """A NULL in one of these would change its type, and so the arithmetic on all other rows."""
+    nulls = [pd.isna(np.array(batch.columns[i], object)) for i in columns if i in batch.columns]
+    apart = np.any([np.zeros(batch.rows, bool), *nulls], axis=0)
+    return [apart, ~apart]
+
+
+def _coded(frame: Any, member: Member) -> Any:
+    """With a code for each category, and without the query ids that a ranker leaves out."""
+    frame = (
+        frame.drop(columns="qid") if frame.shape[1] > len(member.model.features) else frame.copy()
+    )
+    for (name, column), feature in zip(frame.items(), member.model.features, strict=True):
+        if isinstance(column.dtype, pd.CategoricalDtype):
+            if feature.labels and set(feature.labels) >= set(column.cat.categories):
+                column = column.cat.set_categories(feature.labels)
+            frame[name] = column.cat.codes.where(column.notna())
+    return frame
+
+
 def _suspects(scorer: Scorer, batch: Batch) -> list[Array]:
     """The rows that should fail, by the reason. Those with fewest other reasons come first."""
     preparation, rows = scorer.preparation, batch.rows
     assert preparation
-    inputs = {i: encoded(scorer.columns[i], values, None) for i, values in batch.columns.items()}
-    failing = np.isnan(evaluate(preparation.required, preparation, inputs, rows)).reshape(-1, rows)
+    evaluate = evaluator(scorer, batch.columns, rows)
+    failing = np.isnan(list(map(evaluate, preparation.required))).reshape(-1, rows)
     order, groups = np.argsort(failing.sum(axis=0), kind="stable"), []
     for formula, fails in zip(preparation.required, failing, strict=True):
-        (x,) = evaluate([formula.source], preparation, inputs, rows)
+        x = evaluate(formula.source if isinstance(formula, StepFunction | Lookup) else 0.0)
         reasons = (
             np.searchsorted(formula.cuts, x, "right") if isinstance(formula, StepFunction) else x
         )

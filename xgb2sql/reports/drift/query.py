@@ -4,12 +4,13 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from xgb2sql.ir.columns import Column
+from xgb2sql.ir.formulas import Number
 from xgb2sql.ir.model import Label
 from xgb2sql.ir.outputs import Role, named
 from xgb2sql.reports.drift.reference import Bins, Labels, Reference
 from xgb2sql.sql.job import Job
 from xgb2sql.sql.parts import Part
-from xgb2sql.sql.query.columns import cleaned
+from xgb2sql.sql.query.columns import cleaned, digits_in, number_in
 from xgb2sql.sql.query.scoring import SOURCE, Scoring, scoring
 from xgb2sql.sql.query.source import Source, column_values
 from xgb2sql.sql.syntax.constants import constant_rows
@@ -41,10 +42,22 @@ def value(position: int) -> str:
 def input_values(job: Job) -> dict[int, str]:
     """SQL for each input column as the model reads it, by position."""
     scorer, sql = job.scorer, column_values(job)
-    return {
-        position: cleaned(column, sql[index], scorer.missing_in(index), job.dialect)
-        for position, (index, column) in enumerate(scorer.used.items())
-    }
+    return {position: _read(job, index, sql[index]) for position, index in enumerate(scorer.used)}
+
+
+def _read(job: Job, index: int, sql: str) -> str:
+    """Of free text, only the number or the date in it is watched, or else whether it is NULL."""
+    column, reading, dialect = job.scorer.columns[index], job.scorer.reading(index), job.dialect
+    value = cleaned(column, sql, job.scorer.missing_in(index), dialect)
+    if not column.is_open:
+        return value
+    if reading is None:
+        return f"CASE WHEN {value} IS NOT NULL THEN {dialect.number(0.0)} END"
+    return (
+        number_in(reading, value, dialect)
+        if isinstance(reading, Number)
+        else digits_in(reading, value, dialect)
+    )
 
 
 def score_values(job: Job) -> dict[int, str]:

@@ -32,15 +32,19 @@ def requested(scorer: Scorer, options: SqlOptions, dialect: Dialect) -> Explanat
         for index, column in scorer.used.items()
         if index != scorer.offset
     }
-    if options.reasons and options.reasons > len(scorer.columns):
+    if scorer.derived:  # a column may reach the model only within those
+        features = {name: own for name, own in features.items() if own}
+    for name, own in scorer.derived.items():
+        features[name] = (*features.get(name, ()), *own)
+    if options.reasons and options.reasons > len(_names(scorer)):
         raise Xgb2SqlError(
             f"{flag('reasons')} is {options.reasons:,}, and the model has only "
-            f"{counted(len(scorer.columns), 'input column')}. Ask for fewer."
+            f"{counted(len(_names(scorer)), 'input column')}. Ask for fewer."
         )
     labels, reasons = _labels(scorer, options), dict[str, tuple[int, ...]]()
-    for name, own in features.items():
+    for name, made in features.items():
         words = labels.get(name, name)
-        reasons[words] = (*reasons.get(words, ()), *own)
+        reasons[words] = (*reasons.get(words, ()), *made)
     explanation = Explanation(
         contributions=features if options.contributions else None,
         reasons={words: own for words, own in reasons.items() if own},
@@ -55,6 +59,10 @@ def requested(scorer: Scorer, options: SqlOptions, dialect: Dialect) -> Explanat
 
 def _leave_out() -> str:
     return f"Leave out {flag('contributions', True)} and {flag('reasons')}."
+
+
+def _names(scorer: Scorer) -> list[str]:
+    return list(dict.fromkeys([*(column.name for column in scorer.columns), *scorer.derived]))
 
 
 def _check_usage(options: SqlOptions) -> None:
@@ -76,7 +84,7 @@ def _check_exact(scorer: Scorer) -> None:
             "An average of calibrated models has no one margin, and so no exact contributions. "
             f"Calibrate one model, with ensemble=False or FrozenEstimator. Or else: {_leave_out()}"
         )
-    for feature in model.used:
+    for feature in () if scorer.derived else model.used:
         if len(columns := sorted(scorer.columns_of(feature))) != 1:
             names = listed(scorer.columns[index].name for index in columns)
             raise Xgb2SqlError(
@@ -155,7 +163,7 @@ def _labels(scorer: Scorer, options: SqlOptions) -> Mapping[str, str]:
     if given is None:
         return {}
     labels = given if isinstance(given, Mapping) else _read_labels(Path(given))
-    names = [column.name for column in scorer.columns]
+    names = _names(scorer)
     for name, words in labels.items():
         if name not in names:
             raise Xgb2SqlError(

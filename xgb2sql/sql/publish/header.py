@@ -77,9 +77,10 @@ def _columns_needed(job: Job) -> list[str]:
     by_type: dict[str, list[str]] = {}
     for index, column in used.items():
         origin = f" (as {shown(expressions[index])})" if index in expressions else ""
-        by_type.setdefault(column.description, []).append(shown(column.name) + origin)
+        kinds = column.description.replace(" or ", "s or ") + "s"
+        by_type.setdefault(kinds, []).append(shown(column.name) + origin)
     lines = [
-        line for kind, names in by_type.items() for line in _wrapped(f"Needs {kind}s:", names, ", ")
+        line for kind, names in by_type.items() for line in _wrapped(f"Needs {kind}:", names, ", ")
     ]
     if any(feature.labels for feature in scorer.model.used.values()) and not scorer.preparation:
         lines.append("A label unseen in training counts as none of the labels that a split lists.")

@@ -1,8 +1,11 @@
 """Read each input column once: as a double or a text, with NULL for whatever is missing."""
 
+from sqlglot import exp
+
 from xgb2sql.ir import float32
 from xgb2sql.ir.columns import EXACT_IN_A_DOUBLE, Column
-from xgb2sql.sql.syntax.dialect import Dialect
+from xgb2sql.ir.formulas import INFINITIES, Digits, Number
+from xgb2sql.sql.syntax.dialect import Dialect, raw
 
 
 def value_type(column: Column) -> str:
@@ -48,3 +51,44 @@ def cleaned(column: Column, sql: str, missing: float | None, dialect: Dialect) -
     if absent:
         result = f"CASE WHEN {' OR '.join(absent)} THEN NULL ELSE {result} END"
     return f"FLOOR({result})" if column.kind == "category" and not column.labels else result
+
+
+def without_nan(sql: str, dialect: Dialect) -> str:
+    if dialect.nan_equals_nan:
+        return f"NULLIF({sql}, {dialect.number(float('nan'))})"
+    if dialect.is_nan:
+        return f"CASE WHEN {dialect.is_nan.format(sql)} THEN NULL ELSE {sql} END"
+    return sql
+
+
+def number_in(formula: Number, text: str, dialect: Dialect) -> str:
+    """Only a text that looks like a number reaches the cast, which would fail on any other."""
+    if dialect.ignores_trailing_spaces:  # take off the mark that read_text has added
+        text = f"REPLACE({text}, ' |', '')"
+    for kind, first, *rest in formula.edits:
+        if kind == "replace":
+            text = f"REPLACE({text}, {dialect.label(first)}, {dialect.label(*rest)})"
+        elif kind == "from":
+            text = _substring(text, first, *rest)
+        else:
+            character = raw(dialect.label(first))
+            text = dialect.sql(exp.Trim(this=raw(text), expression=character, position=kind))
+    text = f"TRIM({text})"
+    number = dialect.cast(f"CASE WHEN {dialect.is_number(text)} THEN {text} END", "DOUBLE")
+    if any(kind == "from" for kind, *_ in formula.edits):  # a part of a date or of a code
+        return number
+    infinite = (
+        f"WHEN LOWER({text}) IN ({', '.join(map(dialect.label, words))}) THEN {dialect.number(x)}"
+        for x, words in INFINITIES.items()
+    )
+    return f"COALESCE({number}, CASE {' '.join(infinite)} END)"
+
+
+def digits_in(formula: Digits, text: str, dialect: Dialect) -> str:
+    digits = dialect.concat(*[_substring(text, *span) for span in formula.spans] or ["0"])
+    fitting = f"CASE WHEN {dialect.matches(text, formula.pattern)} THEN {digits} END"
+    return dialect.cast(fitting, "DOUBLE")
+
+
+def _substring(text: str, start: int, length: int) -> str:
+    return f"SUBSTRING({text}, {start}, {length})"

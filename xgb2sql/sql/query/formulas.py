@@ -6,16 +6,21 @@ from itertools import groupby, pairwise
 
 from xgb2sql.ir.columns import Column
 from xgb2sql.ir.formulas import (
+    CONDITIONS,
+    NULL,
     Call,
+    Digits,
     Formula,
     Formulas,
     Input,
     Lookup,
+    Number,
     Ramp,
     Shared,
     StepFunction,
     parts,
 )
+from xgb2sql.sql.query.columns import digits_in, number_in, without_nan
 from xgb2sql.sql.syntax.dialect import Dialect
 from xgb2sql.sql.syntax.stage import Stages, unchanged
 from xgb2sql.sql.syntax.sums import TERMS_PER_GROUP, inline_total
@@ -31,19 +36,36 @@ TEMPLATES = {
     "ln": "CASE WHEN {0} > 0 THEN LN({0}) END",
     "sqrt": "CASE WHEN {0} >= 0 THEN SQRT({0}) END",
     "coalesce": "COALESCE({0}, {1})",
-    "clip": "CASE WHEN {0} < {1} THEN {1} WHEN {0} > {2} THEN {2} ELSE {0} END",
     "without": "CASE WHEN {0} NOT BETWEEN {1} AND {2} THEN {0} END",
+    "nonzero": "NULLIF({0}, 0)",
+    "power": "POWER({0}, {1})",
+    **{name: name.upper() + "({0})" for name in ("abs", "sin", "cos", "tan", "atan")},
 }
+COMPARISONS = {"lt": ("<", ">"), "le": ("<=", ">="), "eq": ("=", "=")}
 OPERATORS = ("sum", "subtract", "multiply", "divide")
+
+
+def repeating(dialect: Dialect) -> list[str]:
+    """The functions whose SQL has an argument more than once."""
+    found = ["exp", "ln", "sqrt", "clip", "without"]
+    found += ["floor", "ceil"] * (dialect.rounding.count("{0}") > 1)
+    return found + ["not_nan"] * bool(dialect.is_nan and not dialect.nan_equals_nan)
 
 
 class FormulaWriter:
     def __init__(self, inputs: Mapping[int, str], stages: Stages, columns: Sequence[Column] = ()):
         self._inputs, self._stages, self._columns = inputs, stages, columns
         self._number = stages.dialect.number
+        self._null = stages.dialect.cast("NULL", "DOUBLE")
         self._shared: dict[int, str] = {}
 
-    def share(self, formulas: Formulas, wanted: Iterable[Formula], passed: Iterable[str]) -> None:
+    def share(
+        self,
+        formulas: Formulas,
+        wanted: Iterable[Formula],
+        passed: Iterable[str],
+        names: Mapping[int, str] = {},
+    ) -> None:
         """Add the stages that work out the shared values that the wanted formulas need."""
         levels: dict[int, int] = {}
 
@@ -60,11 +82,14 @@ class FormulaWriter:
         users = [(formulas.shared[i], own) for i, own in levels.items()]
         users += [(formula, last + 1) for formula in wanted]
         users.sort(key=lambda user: user[1])
-        needed_until = {index: own for formula, own in users for index in _mentioned(formula)}
+        needed_until = {part: own for formula, own in users for part in _mentioned(formula)}
         for number in range(1, last + 1):
-            earlier = [name for i, name in self._shared.items() if needed_until[i] > number]
+            known: list[Formula] = [*map(Input, self._inputs), *map(Shared, self._shared)]
+            earlier = [self.sql(value) for value in known if needed_until.get(value, 0) > number]
             indices = sorted(index for index, own in levels.items() if own == number)
-            self._shared |= {i: self._stages.names.new("value", f"_{i + 1}") for i in indices}
+            self._shared |= {
+                i: self._stages.names.new(names.get(i, f"value_{i + 1}")) for i in indices
+            }
             added = {self._shared[i]: self.sql(formulas.shared[i]) for i in indices}
             self._stages.add(f"step_{number}", unchanged([*passed, *earlier]) | added, fenced=True)
 
@@ -80,10 +105,37 @@ class FormulaWriter:
                 return self._choice(formula)
             case Ramp():
                 return self._ramp(formula)
-        return self._number(formula)
+            case Number():
+                return number_in(formula, self.sql(formula.source), self._stages.dialect)
+            case Digits():
+                return digits_in(formula, self.sql(formula.source), self._stages.dialect)
+        return self._null if math.isnan(formula) else self._number(formula)
 
-    def is_present(self, formula: StepFunction | Lookup) -> str:
-        return self._gives(formula, set(_outcomes(formula)) - {None})
+    def condition(self, formula: Formula) -> str:
+        """SQL that is true where the formula is 1, and false or NULL elsewhere."""
+        match formula:
+            case StepFunction() | Lookup():
+                return self._gives(formula, {1.0})
+            case Call("isnull", (x,)):
+                return f"{self._operand(x)} IS NULL"
+            case Call("not", (Call("isnull", (x,)),)):
+                return f"{self._operand(x)} IS NOT NULL"
+            case Call("not", (x,)):
+                return f"NOT COALESCE({self.condition(x)}, FALSE)"
+            case Call("and" | "or" as word, sides):
+                return f" {word.upper()} ".join(self._joined(side, word) for side in sides)
+            case Call(function, (a, b)) if function in COMPARISONS:
+                turned = isinstance(a, float)  # people write the constant last
+                left, right = map(self._operand, (b, a) if turned else (a, b))
+                return f"{left} {COMPARISONS[function][turned]} {right}"
+        return f"{self._operand(formula)} = 1"
+
+    def is_present(self, formula: Formula) -> str:
+        if isinstance(formula, StepFunction | Lookup):
+            return self._gives(formula, set(_outcomes(formula)) - {None})
+        if isinstance(formula, Call) and formula.arguments[1:] == (0.0, NULL):
+            return self.condition(formula.arguments[0])
+        return f"{self._operand(formula)} IS NOT NULL"
 
     def all_of(self, conditions: list[str]) -> str:
         """In groups, since a long chain of ANDs is deep for a parser."""
@@ -95,10 +147,19 @@ class FormulaWriter:
                 return conditions[0]
 
     def _call(self, formula: Call) -> str:
-        arguments = [
-            f"({self.sql(a)})" if isinstance(a, Call) and a.function in OPERATORS else self.sql(a)
-            for a in formula.arguments
-        ]
+        dialect = self._stages.dialect
+        if formula.function in CONDITIONS:
+            return self._case(Call("where", (formula, 1.0, 0.0)))
+        if formula.function == "where":
+            return self._case(formula)
+        if formula.function == "not_nan":
+            return without_nan(self.sql(formula.arguments[0]), dialect)
+        if formula.function in ("floor", "ceil"):
+            x = self.sql(formula.arguments[0])
+            return dialect.rounding.format(x, function=formula.function.upper())
+        if formula.function == "clip":
+            return self.sql(_clipped(*formula.arguments))
+        arguments = list(map(self._operand, formula.arguments))
         if formula.function == "sum":
             return inline_total(arguments)
         if formula.function == "greatest":
@@ -106,11 +167,31 @@ class FormulaWriter:
         safe = clamped(arguments[0], self._stages.dialect)
         return TEMPLATES[formula.function].format(*arguments, clamped=safe)
 
+    def _operand(self, formula: Formula) -> str:
+        inner = formula
+        if isinstance(inner, Call) and inner.function == "not_nan":  # some engines need no SQL
+            inner = inner if self._stages.dialect.is_nan else inner.arguments[0]
+        is_operation = isinstance(inner, Call) and inner.function in OPERATORS
+        return f"({self.sql(formula)})" if is_operation else self.sql(formula)
+
+    def _joined(self, side: Formula, word: str) -> str:
+        is_tight = isinstance(side, Call) and side.function not in {"and", "or"} - {word}
+        return self.condition(side) if is_tight else f"({self.condition(side)})"
+
+    def _case(self, formula: Formula) -> str:
+        branches = []
+        while isinstance(formula, Call) and formula.function == "where":
+            condition, then, formula = formula.arguments
+            branches.append(f"WHEN {self.condition(condition)} THEN {self.sql(then)}")
+        is_null = isinstance(formula, float) and math.isnan(formula)
+        return " ".join(
+            ["CASE", *branches, *([] if is_null else ["ELSE", self.sql(formula)]), "END"]
+        )
+
     def _choice(self, formula: StepFunction | Lookup) -> str:
         outcomes = _outcomes(formula)
         usual = outcomes[-2] if isinstance(formula, Lookup) else max(outcomes, key=outcomes.count)
-        null = self._stages.dialect.cast("NULL", "DOUBLE")
-        literals = {v: null if v is None else self._number(v) for v in outcomes}
+        literals = {v: self._null if v is None else self._number(v) for v in outcomes}
         branches = [
             f"WHEN {self._gives(formula, {v})} THEN {literals[v]}" for v in literals if v != usual
         ]
@@ -126,7 +207,7 @@ class FormulaWriter:
             tests = self._ranges(x, formula.cuts, chosen)
         else:
             others = formula.when_unseen in values
-            labels = zip(self._columns[formula.source.index].labels or (), chosen, strict=True)
+            labels = zip(self._columns[formula.source.index].coded, chosen, strict=True)
             listed = ", ".join(self._stages.dialect.member(y) for y, c in labels if c != others)
             tests = [self._stages.dialect.among(x, listed, others)] if listed else []
             tests = tests or [f"{x} IS NOT NULL"] * others
@@ -166,10 +247,15 @@ def clamped(exponent: str, dialect: Dialect) -> str:
     return dialect.least(dialect.greatest(exponent, low), high)
 
 
-def _mentioned(formula: Formula) -> list[int]:
-    if isinstance(formula, Shared):
-        return [formula.index]
-    return [index for part in parts(formula) for index in _mentioned(part)]
+def _clipped(x: Formula, low: Formula, high: Formula) -> Formula:
+    capped = x if high == math.inf else Call("where", (Call("lt", (high, x)), high, x))
+    return capped if low == -math.inf else Call("where", (Call("lt", (x, low)), low, capped))
+
+
+def _mentioned(formula: Formula) -> list[Formula]:
+    if isinstance(formula, Shared | Input):
+        return [formula]
+    return [found for part in parts(formula) for found in _mentioned(part)]
 
 
 def _outcomes(formula: StepFunction | Lookup) -> list[float | None]:

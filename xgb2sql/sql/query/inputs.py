@@ -1,6 +1,6 @@
 """From the input columns to the values that the trees test."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -10,7 +10,8 @@ from xgb2sql.ir.scorer import Scorer
 from xgb2sql.passes.fold import fold
 from xgb2sql.sql.parts import Part
 from xgb2sql.sql.query.columns import cleaned
-from xgb2sql.sql.query.formulas import FormulaWriter
+from xgb2sql.sql.query.formulas import FormulaWriter, repeating
+from xgb2sql.sql.syntax.dialect import Dialect
 from xgb2sql.sql.syntax.stage import Stages, unchanged
 
 TERMS_PER_COLUMN = 50  # Trino compiles a column into one method, and takes minutes for 300
@@ -39,16 +40,23 @@ def features(
         index: cleaned(column, values[index], scorer.missing_in(index), dialect)
         for index, column in scorer.used.items()
     }
-    required = preparation.required if preparation and part.last else ()
+    required: Sequence[Formula] = preparation.required if preparation and part.last else ()
     writer = FormulaWriter(columns, stages, scorer.columns)
     if preparation and (required or not all(isinstance(f, Input) for f in formulas.values())):
-        named = {index: names.new(scorer.columns[index].name, "_in") for index in columns}
+        named = {index: names.once_read(scorer.columns[index].name) for index in columns}
         stages.add("raw_columns", carried | {named[index]: sql for index, sql in columns.items()})
         carried, columns = unchanged(carried), named
         writer = FormulaWriter(columns, stages, scorer.columns)
+        if preparation.traced:
+            wanted = [*formulas.values(), *required]
+            preparation, wanted = _guarded(preparation, wanted, dialect)
+            formulas, required = dict(zip(formulas, wanted, strict=False)), wanted[len(formulas) :]
         if dialect.needs_short_sums:
             preparation, formulas = _with_short_sums(preparation, formulas)
-        writer.share(preparation, [*formulas.values(), *required], [*carried, *named.values()])
+        offsets = [] if scorer.offset is None else [Input(scorer.offset)]
+        writer.share(
+            preparation, [*formulas.values(), *required, *offsets], carried, preparation.names
+        )
 
     conditions, offset, scorable = list(map(writer.is_present, required)), None, None
     if scorer.offset is not None:
@@ -63,6 +71,14 @@ def features(
         carried, scorable = carried | flags, " AND ".join(flags)
     sql = {index: writer.sql(formula) for index, formula in formulas.items()}
     return Inputs(model, sql, carried, offset, scorable)
+
+
+def _guarded(
+    preparation: Preparation, wanted: list[Formula], dialect: Dialect
+) -> tuple[Preparation, list[Formula]]:
+    from xgb2sql.passes.guards import guarded  # numpy takes longer to load than most jobs
+
+    return guarded(preparation, wanted, dialect.has_infinity, repeating(dialect))
 
 
 def _with_short_sums(

@@ -22,7 +22,11 @@ def scoring_stages(job: Job, part: Part, source: Source) -> list[Stage]:
     # Helpers and stages avoid every known name: engines would take one for a missing column, for
     # a kept one, or for the source table.
     taken = [*(source.names or ()), *handed.columns, *(c.name for c in scorer.used.values())]
-    names = Names(dialect, taken, PREFIX if source.names is None else "")
+    # The SQL of traced code reads like that code, with the columns under their own names.
+    is_plain = scorer.preparation and scorer.preparation.traced and not scorer.expressions
+    avoided = {name.lower() for name in source.names or ()}
+    reusable = {c.name for c in scorer.used.values() if is_plain} - avoided
+    names = Names(dialect, taken, PREFIX if source.names is None else "", reusable)
     margins = names.numbered("margin", part.model.outputs) if part.last else handed.sums
 
     # What a split model brings from the statement before, and passes to the one after.

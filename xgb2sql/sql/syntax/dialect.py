@@ -16,6 +16,7 @@ from sqlglot import exp
 
 from xgb2sql.common.errors import Xgb2SqlError
 from xgb2sql.common.text import suggest
+from xgb2sql.ir.formulas import NUMBER_PATTERN
 from xgb2sql.ir.model import Label, Model
 from xgb2sql.options import Quote
 from xgb2sql.sql.syntax.facts import NAMES as NAMES
@@ -92,6 +93,14 @@ class Dialect(Facts):
 
     def among(self, sql: str, listed: str, negated: bool = False) -> str:
         return self.not_in.format(sql, listed) if negated else f"{sql} IN ({listed})"
+
+    def matches(self, sql: str, pattern: str) -> str:
+        """Whether a regular expression matches the whole text."""
+        pattern = re.sub(r"(\[0-9\]){2,}", lambda run: f"[0-9]{{{len(run[0]) // 5}}}", pattern)
+        return self.sql(exp.RegexpLike(this=raw(sql), expression=raw(self.label(f"^{pattern}$"))))
+
+    def is_number(self, sql: str) -> str:
+        return self.matches(sql, NUMBER_PATTERN)
 
     def concat(self, *texts: str) -> str:
         if len(texts) == 1:

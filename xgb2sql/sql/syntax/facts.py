@@ -50,6 +50,7 @@ class Facts:
     # Functions and clauses
     casts: Mapping[str, str] = field(default_factory=dict)  # by type, where sqlglot's will not do
     extremes: Sequence[str] = ("GREATEST", "LEAST")
+    rounding: str = "{function}({0})"  # FLOOR or CEIL, as a double
     not_in: str = "{0} NOT IN ({1})"  # it must never be true for NULL
     pipes: bool = False  # texts are joined with ||, not CONCAT
     fail: str = "CAST({0} AS INT)"  # an integer expression that raises an error with this text

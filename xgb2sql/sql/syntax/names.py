@@ -17,7 +17,11 @@ NAME_PART = re.compile(r'"((?:[^"]|"")+)"|`([^`]+)`|([^."`(][^.(]*)')
 class Names:
     """Hands out helper names that need no quotes and clash with nothing known."""
 
-    def __init__(self, dialect: Dialect, taken: Iterable[str], prefix: str = "") -> None:
+    def __init__(
+        self, dialect: Dialect, taken: Iterable[str], prefix: str = "", reusable: Iterable[str] = ()
+    ) -> None:
+        """`reusable` are columns of the source that no later stage reads or keeps."""
+        self._reusable = {name for name in reusable if name == slug(name)} - dialect.keywords
         self._taken = {name.lower() for name in taken} | dialect.keywords
         # A helper named like an output would be mistaken for it in the last SELECT.
         self._prefix = PREFIX if dialect.substitutes_aliases else prefix
@@ -26,6 +30,10 @@ class Names:
     def new(self, hint: str, suffix: str = "") -> str:
         stem = self._prefix + slug(hint) + suffix
         return self._first_free(f"{stem}_{i}" if i > 1 else stem for i in count(1))
+
+    def once_read(self, column: str) -> str:
+        """For a column of the source, after its cast."""
+        return column if column in self._reusable and not self._prefix else self.new(column, "_in")
 
     def numbered(self, stem: str, count: int) -> list[str]:
         return [self.new(stem, f"_{i}" if count > 1 else "") for i in range(count)]

@@ -1,0 +1,126 @@
+"""Call the user's real code again, on other rows, so that it acts as it did on the data."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from xgb2sql.ir.evaluation import Array
+from xgb2sql.ir.formulas import Formula
+from xgb2sql.preparation.estimators import Member
+from xgb2sql.preparation.tracing.labels import is_unseen
+from xgb2sql.preparation.tracing.patches import restore
+from xgb2sql.preparation.tracing.standin import run
+from xgb2sql.preparation.tracing.tables import Rows
+from xgb2sql.preparation.tracing.trace import Trace
+from xgb2sql.preparation.tracing.values import UNSEEN
+
+
+@dataclass(frozen=True)
+class Caller:
+    """Some rows of the data go first in each batch, as its companions.
+
+    They hold every label that get_dummies saw, and the date from which to_datetime took its
+    format. So a batch gets the same columns and reads its dates in the same way, whatever it holds.
+    """
+
+    member: Member
+    frame: Any  # the traced rows
+    made: bool  # the user gives SQL for a column that the code makes
+    companions: Sequence[int]
+    survivors: Array  # the rows of the frame that the code returns
+    is_array: bool
+    is_frozen: bool
+    has_dummies: bool
+    is_sorted: bool
+    refitted: dict[int, tuple[Any, dict[str, Any]]]
+    unknown: Sequence[Formula] = ()  # missing where the SQL gives no score
+
+    @classmethod
+    def of(cls, trace: Trace, member: Member, frame: Any, rows: Rows, is_array: bool) -> "Caller":
+        made, companions = len(trace.inputs.columns) > frame.shape[1], sorted(trace.companions)
+        flags = is_array, bool(trace.frozen), bool(trace.dummies), rows.order is not None
+        return cls(member, frame, made, companions, np.sort(rows.positions), *flags, trace.refitted)
+
+    def generated(self, columns: Mapping[int, Sequence[Any]], rows: int) -> Any:
+        """A frame of the data's types. A column that decides nothing repeats one of its values."""
+        like = self.frame.iloc[[self.survivors[0]] * rows].reset_index(drop=True)
+        given = {
+            name: _typed(columns[index], series)
+            for index, (name, series) in enumerate(self.frame.items())
+            if index in columns
+        }
+        return pd.DataFrame({name: given.get(name, series) for name, series in like.items()})
+
+    def with_companions(self, rows: Any) -> Any:
+        if self.companions and not self.is_frozen:
+            rows = pd.concat([self.frame.iloc[self.companions], rows[list(self.frame)]])
+        rows = rows.reset_index(drop=True).copy()
+        return rows.to_numpy() if self.is_array else rows
+
+    @property
+    def extra_rows(self) -> int:
+        """How many of the companions the code returns."""
+        return 0 if self.is_frozen else int(np.isin(self.companions, self.survivors).sum())
+
+    @contextmanager
+    def restoring(self) -> Iterator[None]:
+        """Code that fits the user's encoders anew must not leave them fitted to our rows."""
+        before = {key: (own, dict(vars(own))) for key, (own, _) in self.refitted.items()}
+        try:
+            yield
+        finally:
+            restore(before)
+
+    def for_the_model(self, features: Any) -> Any:
+        """In the order of the rows, and with just the dummies that the model names."""
+        if not isinstance(features, pd.DataFrame):
+            return features
+        features = features.sort_index() if self.is_sorted else features
+        if self.has_dummies and (names := self.member.feature_names):
+            return features.rename(columns=str).reindex(columns=names, fill_value=False)
+        return features
+
+    def refused_labels(self, trace: Trace) -> Iterator[Formula]:
+        """An unseen label makes one dummy more, and a later step may raise an error on that."""
+        unseen = {i: trace.inputs.values[i] for x in trace.dummies.values() for i in x.unseen}
+
+        def accepts(indices: Sequence[int]) -> bool:
+            row = self.generated({i: [UNSEEN] for i in indices}, 1)
+            try:
+                features = run(self.member.features, self.with_companions(row))
+            except Exception:  # the user's code may raise anything
+                return False
+            return bool(self.for_the_model(features).shape[1] == len(self.member.model.features))
+
+        if unseen and not self.is_frozen and not accepts(list(unseen)):
+            yield from ((~is_unseen(x)).formula for i, x in unseen.items() if not accepts([i]))
+
+
+def _typed(values: Sequence[Any], like: Any) -> Any:
+    """A NULL makes floats of integers and objects of booleans, as when pandas reads a table."""
+    holds, absent = (
+        pd.api.types.infer_dtype(np.asarray(like.dropna()[:1])),
+        [x is None or x != x for x in values],
+    )
+    if holds.startswith("date"):
+        times = pd.to_datetime(pd.Series(values, dtype=object), format="ISO8601")
+        return times.dt.date if holds == "date" else times.astype(like.dtype)
+    if holds in ("string", "empty") and like.dtype.kind == "O":
+        null = next(iter(like[like.isna()]), math.nan)
+        texts = [null if gone else str(x) for x, gone in zip(values, absent, strict=True)]
+        return pd.Series(texts, dtype=object).astype(like.dtype)
+    series = pd.Series(
+        [math.nan if gone else x for x, gone in zip(values, absent, strict=True)], dtype=object
+    )
+    if any(absent) and isinstance(like.dtype, np.dtype) and like.dtype.kind in "iub":
+        return series if like.dtype == bool else series.astype(float)
+    return (
+        series.astype(like.dtype)
+        if like.dtype == object or holds == "boolean"
+        else series.astype(float).astype(like.dtype)
+    )

@@ -1,0 +1,318 @@
+"""From the table that the traced code hands to a model, to a Preparation."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from xgb2sql.common.errors import Xgb2SqlError, flag, note
+from xgb2sql.common.text import counted, listed
+from xgb2sql.ir.columns import Column
+from xgb2sql.ir.features import as_seen
+from xgb2sql.ir.formulas import NULL, Call, Formula, Lookup, Preparation, StepFunction
+from xgb2sql.ir.model import Feature
+from xgb2sql.preparation.estimators import Member
+from xgb2sql.preparation.schema import is_narrow, numpy_type
+from xgb2sql.preparation.tracing import dummies
+from xgb2sql.preparation.tracing.calls import Caller
+from xgb2sql.preparation.tracing.labels import as_number, piecewise
+from xgb2sql.preparation.tracing.standin import StandIn, frozen
+from xgb2sql.preparation.tracing.tables import Traced, checked, columns_in
+from xgb2sql.preparation.tracing.text import sample_times
+from xgb2sql.preparation.tracing.trace import CURRENT, FREEZE, Refusal, UntraceableError
+from xgb2sql.preparation.tracing.values import Value, all_of, call, only_if
+
+TESTS = ("lt", "le", "eq", "clip", "without")  # whose constants verify tries from both sides
+MAX_CONSTANTS = 40  # for each column
+EARLIEST_TIME = 1e13  # in microseconds; a smaller constant is no date that the user wrote
+
+
+@dataclass(frozen=True)
+class TracedCode:
+    columns: tuple[Column, ...]
+    types: tuple[str, ...]
+    preparation: Preparation
+    feature_names: tuple[str, ...]
+    remarks: tuple[str, ...]
+    caller: Caller
+
+
+def features_of(member: Member, result: Any) -> list[Value]:
+    """The Value of each of the model's features. One that the model does not use is 0."""
+    trace, model = CURRENT.get(), member.model
+    if hasattr(result, "num_row"):
+        raise Xgb2SqlError(
+            f"Make the code return its frame or array, not a {type(result).__name__}."
+        )
+    if type(result) is not StandIn:
+        reason = "it returns something that does not come from the rows that it was given"
+        return [Value(refusal=trace.escapes[-1] if trace.escapes else Refusal.here(reason))]
+    table = result._xgb_traced
+    if not hasattr(table.real, "shape") or table.real.ndim != 2:
+        raise Xgb2SqlError(
+            f"The code in front of the model returns a {type(table.real).__name__}. Make it return "
+            "the model's input: a DataFrame, or an array with a column for each feature."
+        )
+    features = []
+    for index, (x, column) in enumerate(_in_order(member, table)):
+        try:
+            if index not in model.used:
+                x = Value(0.0)
+            elif x.as_feature:
+                x = x.as_feature(model, index)
+            elif table.rows and column is not None:  # real values change where arrays overlap
+                x = _as_feature(checked(x, column, table.rows), model.features[index], table.real)
+        except UntraceableError as error:
+            x = Value(refusal=Refusal.here(error.reason, error.remedy))
+        features.append(x)
+    return features
+
+
+def summarize(
+    members: Sequence[Member],
+    result: Any,
+    found: Sequence[Sequence[Value]],
+    frame: Any,
+    is_array: bool,
+) -> TracedCode:
+    trace, features = CURRENT.get(), [x for own in found for x in own]
+    rows = result._xgb_traced.rows if type(result) is StandIn else None
+    refusals = [x.refusal for x in (*features, rows.kept if rows else Value()) if x.refusal]
+    if not trace.freeze:  # what left the trace and never came back may be in any constant
+        refusals += trace.escapes[trace.accounted_for :]
+    if rows and rows.order is not None and (rows.numbering is not None or members[0].place):
+        refusals.append(Refusal.here("it returns the rows in another order", "Leave out the sort."))
+    if refusals or not rows:
+        raise (refusals or [Refusal.here("it loses track of the rows")])[0].error(list(frame))
+    for escape in trace.escapes[trace.accounted_for :]:
+        trace.frozen.setdefault(escape.line, "its result")
+
+    caller = Caller.of(trace, members[0], frame, rows, is_array)
+    known_if = trace.unknown.union(
+        *(x.known_if for x in (*features, rows.kept)), caller.refused_labels(trace)
+    )
+    unknown, required = _joined(known_if), _joined({*trace.required, rows.kept.formula})
+    each = [f for member in members for f in member.model.features]
+    roots = [*map(_root, features, each), *map(_requirement, (*unknown, *required))]
+    for formula, hint in trace.hints.items():
+        trace.graph.name(formula, hint)
+    results, shared, names = trace.graph.extract(roots)
+    preparation = Preparation(
+        tuple(results[: len(features)]),
+        tuple(shared),
+        tuple(results[len(features) :]),
+        traced=True,
+        names=names,
+    )
+
+    inputs, used = trace.inputs, preparation.inputs_of(results)
+    whole = {
+        i: np.iinfo(held) for i in used if (held := numpy_type(inputs.series[i].dtype)).kind in "iu"
+    }
+    preparation = replace(
+        preparation,
+        samples=_samples(preparation, used),
+        never_null=tuple(sorted(i for i in used if inputs.series[i].dtype == bool)),
+        integers={
+            i: (max(own.min, -(2**53)), min(own.max, 2**53)) for i, own in sorted(whole.items())
+        },
+    )
+    columns = tuple(c if i in used else Column(c.name) for i, c in enumerate(inputs.columns))
+    types = (
+        str(x.dtype) if i in used and is_narrow(x.dtype) else "float64"
+        for i, x in enumerate(inputs.series)
+    )
+    return TracedCode(
+        columns,
+        tuple(types),
+        preparation,
+        tuple(x.name or feature.name for x, feature in zip(features, each, strict=True)),
+        tuple(_remarks(preparation, columns, len(unknown))),
+        replace(caller, unknown=preparation.required[: len(unknown)]),
+    )
+
+
+def _in_order(member: Member, table: Traced) -> list[tuple[Value, Any]]:
+    """With the real column of each, or None for a dummy that the data lacks."""
+    columns = list(zip(table.values, columns_in(table.real), strict=True))
+    wanted, trace = member.feature_names, CURRENT.get()
+    if wanted and isinstance(table.real, pd.DataFrame) and list(map(str, table.real)) != wanted:
+        known = dict(zip(map(str, table.real), columns, strict=True))
+        for name in set(wanted) - known.keys():
+            if dummy := dummies.named_so(name):
+                known[name] = dummy, None
+        if (trace.dummies or "qid" in known) and set(wanted) <= known.keys():
+            return [known[name] for name in wanted]
+        lacking, extra = (
+            [n for n in wanted if n not in known],
+            [n for n in known if n not in wanted],
+        )
+        cause = f"lacks {listed(lacking)}" if lacking else f"also has {listed(extra)}"
+        raise Xgb2SqlError(
+            "The code's result "
+            f"{cause if lacking or extra else 'is in another order'}. Make it return the columns "
+            "of training, in their order."
+        )
+    if len(columns) != len(member.model.features):
+        raise Xgb2SqlError(
+            f"The code in front of the model returns {counted(len(columns), 'column')}, and the "
+            f"model takes {len(member.model.features):,}. If it uses get_dummies, give the "
+            f"training rows as {flag('data')}."
+        )
+    return columns
+
+
+def _as_feature(x: Value, feature: Feature, real: Any) -> Value:
+    if x.refusal:
+        return x
+    is_stored = x.stores_zero
+    if x.kind in "mM":
+        raise UntraceableError(f"it gives the model {x.name or feature.name!r} as a time")
+    if isinstance(x.dtype, pd.CategoricalDtype) and feature.kind == "category":
+        x = replace(_code(x, feature), name=x.name)
+    elif feature.kind == "category":
+        x = call("floor", as_number(x))
+    x = as_number(x)
+    if missing := feature.missing_range:
+        x = call("without", x, *missing)
+    return call("without", x, 0, 0) if sparse.issparse(real) and not is_stored else x
+
+
+def _code(x: Value, feature: Feature) -> Value:
+    """A model that stores its labels matches them. Any other goes by the categories' order."""
+    if x.batch_categories and not feature.labels and not frozen(x.dtype):
+        reason = f"the codes of the category {x.name!r} depend on the labels in the batch"
+        raise UntraceableError(reason, f"Convert it with a CategoricalDtype. Or: {FREEZE}")
+    known = pd.Index(feature.labels or x.dtype.categories, dtype=object)
+
+    def position(labels: Any) -> Any:
+        return np.where((found := known.get_indexer(labels.astype(object))) < 0, NULL, found)
+
+    texts = x.labels is not None and isinstance(known[0], str)
+    shown = (
+        replace(
+            x, labels=tuple(y if isinstance(y, int | float) else str(y) for y in x.labels or ())
+        )
+        if texts
+        else x
+    )
+    code = piecewise(
+        position, replace(shown, dtype=np.dtype(object if x.labels is not None else float)), known
+    )
+    return only_if(code, ~code.is_missing() | x.is_missing())
+
+
+def _root(x: Value, feature: Feature) -> Formula:
+    """A look-up stands as it is, in the model's precision, so that it folds into the splits."""
+    inner = CURRENT.get().graph.definition(x.formula)
+    if isinstance(inner, Call) and inner.function == "single" and feature.precision == "float32":
+        return inner.arguments[0]
+    if not isinstance(inner, Lookup | StepFunction):
+        return x.formula
+
+    def seen(value: float | None) -> float | None:
+        found = as_seen(np.array([value], float), feature).item()
+        return None if math.isnan(found) else found
+
+    inner = replace(
+        inner, values=tuple(map(seen, inner.values)), when_missing=seen(inner.when_missing)
+    )
+    return (
+        replace(inner, when_unseen=seen(inner.when_unseen)) if isinstance(inner, Lookup) else inner
+    )
+
+
+def _joined(conditions: set[Formula]) -> list[Formula]:
+    """In a fixed order, and with one for all that are about the labels of one column."""
+    groups, graph = defaultdict(list), CURRENT.get().graph
+    for condition in sorted(conditions - {1.0}, key=repr):
+        inner = graph.definition(condition)
+        groups[(inner.source,) if isinstance(inner, Lookup) else condition].append(Value(condition))
+    return [all_of(group).formula for group in groups.values()]
+
+
+def _requirement(condition: Formula) -> Formula:
+    graph = CURRENT.get().graph
+    return graph.definition(graph.call("where", condition, 0.0, NULL))
+
+
+def _samples(preparation: Preparation, used: frozenset[int]) -> dict[int, tuple[Any, ...]]:
+    """Values for verify to try: the code's constants, and round numbers spread as the data is."""
+    trace, constants = CURRENT.get(), defaultdict[int, set[float]](set)
+    for formula in (*preparation.shared, *preparation.results, *preparation.required):
+        found = list(formula.cuts) if isinstance(formula, StepFunction) else []
+        if isinstance(formula, Call) and formula.function in TESTS:
+            found = [x for x in formula.arguments if isinstance(x, float)]
+        for index in preparation.inputs_of([formula]) if found else ():
+            constants[index].update(x for x in found if abs(x) < 1e30)
+
+    samples: dict[int, tuple[Any, ...]] = {}
+    for index in sorted(used):
+        column, series = trace.inputs.columns[index], trace.inputs.series[index]
+        own = sorted(constants[index], key=abs)
+        if column.kind == "time":
+            steps = (-86_400e6, -1e6, 0, 1e6)
+            edges = [
+                pd.Timestamp(x + step, unit="us")
+                for x in own
+                if x > EARLIEST_TIME
+                for step in steps
+            ]
+            is_day = pd.api.types.infer_dtype(series) == "date"
+            layout = "%Y-%m-%d" if is_day else "%Y-%m-%d %H:%M:%S"
+            values: list[Any] = [t.strftime(layout) for t in (*sample_times(series), *edges)]
+        elif column.is_text:
+            is_numeric = "0" in trace.samples[index]
+            near = [f"{x + step:.12g}" for x in own[:MAX_CONSTANTS] for step in (-0.01, 0, 0.01)]
+            values = trace.samples[index] + near * is_numeric
+        elif column.kind == "number":
+            numbers = (
+                pd.to_numeric(series).astype(float).replace([np.inf, -np.inf], np.nan).dropna()
+            )
+            spread = numbers.quantile(np.linspace(0.01, 0.99, 40)) if len(numbers) else ()
+            sides = [
+                math.nextafter(x, to)
+                for x in own[:MAX_CONSTANTS]
+                for to in (-math.inf, x, math.inf)
+            ]
+            values = [-1.0, 0.0, 1.0, *(float(f"{x:.3g}") for x in spread), *sides]
+        else:
+            continue
+        samples[index] = tuple(dict.fromkeys(values))
+    return {index: values for index, values in samples.items() if values}
+
+
+def _remarks(preparation: Preparation, columns: Sequence[Column], unknowns: int) -> Iterator[str]:
+    def names(formulas: Sequence[Formula]) -> str:
+        return listed((columns[i].name for i in sorted(preparation.inputs_of(formulas))), most=8)
+
+    trace = CURRENT.get()
+    unknown, required = preparation.required[:unknowns], preparation.required[unknowns:]
+    if required:
+        yield (
+            "Where the Python code would raise an error or drop the row, every output is NULL. "
+            f"That depends on {names(required)}."
+        )
+    if unknown:
+        yield (
+            "Every output is NULL where xgb2sql cannot know what the Python code does with a "
+            f"value of {names(unknown)}, such as an unseen label."
+        )
+    for line, values in trace.frozen.items():
+        note(f"Frozen from your data, at {line}: {values}.")
+        yield f"Frozen from the training rows: {values}, in `{line.statement}`."
+    for line in trace.today:
+        note(
+            f"A constant at {line} looks like today's date or year. The SQL keeps it as it is now, "
+            "and so grows old. To move with time, read the date from a column."
+        )
+    if trace.frozen:
+        yield (
+            "The code gives its answer only on all those rows, so generated rows check just the "
+            "SQL."
+        )

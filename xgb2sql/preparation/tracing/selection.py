@@ -1,0 +1,533 @@
+"""Handlers that choose, move, join and assign columns and rows. None of them computes a value."""
+
+import operator
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, TypeVar
+
+import numpy as np
+import pandas as pd
+from pandas import DataFrame, Series
+
+from xgb2sql.preparation.tracing import dummies
+from xgb2sql.preparation.tracing.labels import choose, listed
+from xgb2sql.preparation.tracing.numeric import truth
+from xgb2sql.preparation.tracing.standin import (
+    COMPOSED,
+    HANDLERS,
+    PROPERTIES,
+    StandIn,
+    adopt,
+    escaped,
+    perform,
+    resolved,
+    run,
+    traced_of,
+)
+from xgb2sql.preparation.tracing.tables import (
+    Rows,
+    Traced,
+    aligned,
+    checked,
+    columns_in,
+    each,
+    scalar,
+    spread,
+)
+from xgb2sql.preparation.tracing.trace import CURRENT, IN_THE_TABLE, Refusal, UntraceableError
+from xgb2sql.preparation.tracing.values import Value, all_of, any_of, first_refused, named, only_if
+
+Handler = TypeVar("Handler", bound=Callable[..., Traced])
+
+ALL = slice(None)
+COLUMNS = (1, "columns")
+SHARES_COLUMNS = int(pd.__version__.partition(".")[0]) < 3  # df["a"].fillna(inplace=True) fills df
+
+
+def handles(*names: str) -> Callable[[Handler], Handler]:
+    def register(handler: Handler) -> Handler:
+        HANDLERS.update(dict.fromkeys(names, handler))
+        return handler
+
+    return register
+
+
+@dataclass
+class Indexer:
+    """The `loc` or `iloc` of a stand-in."""
+
+    name: str
+    stand_in: StandIn
+
+    def __getitem__(self, key: Any) -> Any:
+        def get(real: Any, key: Any) -> Any:
+            return getattr(real, self.name)[key]
+
+        handler = partial(selected, by_place=self.name == "iloc")
+        return perform(self.name, get, self.stand_in, resolved(key, self.stand_in), handler=handler)
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        assign(self.stand_in, key, value, self.name)
+
+
+@handles("__getitem__")
+def _item(real: Any, table: Traced, key: Any) -> Traced:
+    if isinstance(table.real, DataFrame) and not _is_mask(key) and not isinstance(key, slice):
+        key = ALL, key
+    elif _is_mask(key) and key.real.ndim == 2:
+        return each(real, lambda keep, x: choose(truth(keep), x, Value()), key, table)
+    found = selected(real, table, key, by_place=not isinstance(table.real, DataFrame | Series))
+    is_view = isinstance(table.real, np.ndarray) or SHARES_COLUMNS
+    if is_view and real.ndim < table.real.ndim and found.rows is table.rows:
+        found.view_of = table, _positions(table.real, key[1], isinstance(real, np.ndarray))[0]
+    return found
+
+
+def selected(real: Any, table: Traced, key: Any, by_place: bool) -> Traced:
+    rows, columns = key if isinstance(key, tuple) else (key, ALL)
+    chosen = [0] if table.real.ndim == 1 else _positions(table.real, columns, by_place)
+    found = table.with_values(real, [table.values[i] for i in chosen])
+    return replace(found, rows=_rows(table, rows))
+
+
+def assign(stand_in: StandIn, key: Any, value: Any, indexer: str | None = None) -> None:
+    table, key = stand_in._xgb_traced, resolved(key, stand_in)
+    had_rows = len(table.real)
+    run(
+        lambda real, key, value: operator.setitem(
+            getattr(real, indexer) if indexer else real, key, value
+        ),
+        stand_in,
+        key,
+        value,
+    )
+    key, value = traced_of(key), traced_of(value)
+    if not had_rows and isinstance(value, Traced):  # a frame that was made empty
+        table.rows = value.rows
+    table.values += [Value()] * (len(list(getattr(table.real, "columns", ()))) - len(table.values))
+    try:
+        if not table.rows:
+            raise UntraceableError("it assigns to a table that xgb2sql could not follow")
+        _assign(table, table.rows, key, value, indexer)
+    except UntraceableError as error:
+        refusal = table.refusal or Refusal.here(error.reason, error.remedy)
+        table.values = [Value(refusal=refusal)] * len(table.values)
+    adopt(stand_in, stand_in)
+
+
+def _assign(table: Traced, all_rows: Rows, key: Any, value: Any, indexer: str | None) -> None:
+    real, is_frame = table.real, isinstance(table.real, DataFrame)
+    if _is_mask(key) and key.real.ndim == 2:
+        table.values = each(
+            real, lambda put, x, old: choose(truth(put), x, old), key, value, table
+        ).values
+        return
+    if is_frame and not indexer and not _is_mask(key) and not isinstance(key, slice):
+        key = ALL, key
+    rows, columns = key if isinstance(key, tuple) else (key, ALL)
+    chosen = [0] if real.ndim == 1 else _positions(real, columns, indexer == "iloc" or not is_frame)
+    part = (
+        real
+        if real.ndim == 1
+        else (real.iloc if is_frame else real)[:, chosen if chosen[1:] else chosen[0]]
+    )
+    try:
+        changed = _rows(table, rows)
+        news = spread(value, part, changed, by_name=indexer == "loc")
+    except UntraceableError as error:
+        changed, news = (
+            all_rows,
+            [Value(refusal=Refusal.here(error.reason, error.remedy))] * len(chosen),
+        )
+
+    for position, new, column in zip(chosen, news, columns_in(part), strict=True):
+        old = table.values[position]
+        if changed is not all_rows:
+            try:
+                new = first_refused([changed.kept, new, old]) or choose(changed.kept, new, old)
+            except UntraceableError as error:
+                new = Value(refusal=Refusal.here(error.reason, error.remedy))
+        if is_frame and old.formula is Value().formula and new.formula == 0.0 and not new.labels:
+            new = dummies.named_so(real.columns[position], surely=False) or new
+        new = checked(new, column, all_rows)
+        table.values[position] = (
+            made(new, real.columns[position], column, all_rows) if is_frame else new
+        )
+
+
+def made(x: Value, name: Any, column: Any, rows: Rows) -> Value:
+    """A value under its new name. If the user gives SQL for that name, it is an input instead."""
+    trace, name = CURRENT.get(), str(name)
+    trace.assigned.add(name)
+    if name in trace.given and (x.refusal or trace.given[name]):
+        inputs = trace.inputs
+        if name not in (column.name for column in inputs.columns):
+            return inputs.add(name, column.set_axis(rows.positions).reindex(range(inputs.rows)))
+    return named(x, name)
+
+
+def _positions(real: Any, key: Any, by_place: bool) -> list[int]:
+    if isinstance(key, Traced) or (
+        isinstance(key, list) and any(isinstance(x, Traced) for x in key)
+    ):
+        raise UntraceableError("the batch decides which columns it takes", "Name them.")
+    if not by_place and pd.api.types.is_scalar(key) and real.columns.is_unique:
+        return [real.columns.get_loc(key)]
+    places = np.arange(real.shape[1])
+    return list(
+        map(int, np.ravel(places[key] if by_place else Series(places, real.columns).loc[key]))
+    )
+
+
+def _rows(table: Traced, key: Any) -> Rows:
+    rows = table.known_rows
+    if key is Ellipsis or (isinstance(key, slice) and key == ALL):
+        return rows
+    if _is_mask(key):
+        (keep,) = aligned(key, rows, isinstance(table.real, DataFrame | Series))
+        mask = (
+            key.real.reindex(table.real.index)
+            if isinstance(key.real, Series) and hasattr(table.real, "index")
+            else key.real
+        )
+        return _where(
+            rows, (keep.refusal and keep) or truth(keep), Series(mask).fillna(False).to_numpy(bool)
+        )
+    whole = CURRENT.get().indexes.get(id(key), (None, None))[1]
+    if (
+        whole
+        and whole.numbering is None
+        and rows.numbering is None
+        and (rows.kept.formula in (1.0, whole.kept.formula))
+    ):
+        return whole  # as in sorted.loc[df.index]
+    raise UntraceableError("it takes rows by their place in the batch", IN_THE_TABLE)
+
+
+def _where(rows: Rows, keep: Value, mask: Any) -> Rows:
+    return rows._replace(positions=rows.positions[mask], kept=rows.kept & keep)
+
+
+def _is_mask(key: Any) -> bool:
+    if not isinstance(key, Traced) or not hasattr(key.real, "ndim") or not key.real.ndim:
+        return False
+    is_by_row = (
+        key.rows is not None or not isinstance(key.real, Series) or key.real.index.dtype.kind == "i"
+    )
+    return is_by_row and all(pd.api.types.infer_dtype(c) == "boolean" for c in columns_in(key.real))
+
+
+@handles("copy", "rename", "add_prefix", "add_suffix", "to_frame", "infer_objects", "toarray")
+@handles("to_numpy", "numpy.copy", "numpy.asarray", "numpy.array", "rename_axis", "convert_dtypes")
+@handles("csr_matrix", "tocsr")
+def _unchanged(real: Any, table: Traced, *_: Any, **__: Any) -> Traced:
+    """Only names and containers change, though an array has one type for all its columns."""
+    if not isinstance(table, Traced):
+        raise UntraceableError(
+            "it makes an array with a row for each column", "Use np.column_stack."
+        )
+    if isinstance(real, np.ndarray) and real.dtype == np.float32:
+        return HANDLERS["astype"](real, table, real.dtype)
+    if isinstance(real, DataFrame | Series) and not real.index.equals(table.real.index):
+        raise UntraceableError("it changes the index")
+    pairs = zip(table.values, columns_in(real), strict=True)
+    return table.with_values(
+        real, [x if x.dtype == c.dtype else checked(x, c, table.known_rows) for x, c in pairs]
+    )
+
+
+@handles("reshape", "ravel", "flatten", "squeeze", "numpy.reshape", "numpy.ravel", "numpy.squeeze")
+def _reshaped(real: Any, table: Traced, *_: Any) -> Traced:
+    if len(real) != len(table.real):
+        raise UntraceableError("it reshapes the rows")
+    return table.with_values(real, table.values)
+
+
+@handles("drop", "filter", "reindex", "sort_index")
+def _by_name(real: Any, table: Traced, *arguments: Any, **settings: Any) -> Traced:
+    """A column that is new has the `fill_value`, unless it is a dummy that this batch lacks."""
+    rows = table.known_rows
+    is_about_columns = "columns" in settings or settings.get("axis") in COLUMNS
+    if (
+        not is_about_columns and not arguments and not settings and rows.numbering is None
+    ):  # sort_index()
+        return Traced(
+            real, table.values, rows._replace(positions=np.sort(rows.positions), order=None)
+        )
+    if not real.index.equals(table.real.index) or not (
+        is_about_columns or real.shape != table.real.shape
+    ):
+        raise UntraceableError("it takes rows by their index", IN_THE_TABLE)
+    if any(isinstance(x, Traced) for x in (*arguments, *settings.values())):
+        raise UntraceableError("the batch decides which columns it takes", "Name them.")
+    return reindexed(real, table, settings.get("fill_value"))
+
+
+def reindexed(real: Any, table: Traced, filler: Any) -> Traced:
+    known, values = table.by_name, []
+    for name, column in real.items():
+        if name not in known:
+            known[name] = checked(
+                dummies.named_so(name, filler=filler) or scalar(filler), column, table.known_rows
+            )
+        values.append(known[name])
+    return table.with_values(real, values)
+
+
+@handles("set_axis")
+def _relabelled(real: Any, table: Traced, labels: Any, axis: Any = 0) -> Traced:
+    if axis not in COLUMNS:
+        raise UntraceableError("it changes the index")
+    return table.with_values(real, table.values)
+
+
+@handles("select_dtypes")
+def _by_type(real: Any, table: Traced, *arguments: Any, **settings: Any) -> Traced:
+    """A NULL makes floats of a column of integers, which may then be chosen otherwise."""
+    whole = [
+        name
+        for name, kind in table.real.dtypes.items()
+        if isinstance(kind, np.dtype) and kind.kind == "i"
+    ]
+    as_floats = table.real.iloc[:0].astype(dict.fromkeys(whole, float))
+    unstable = set(as_floats.select_dtypes(*arguments, **settings)) ^ set(real)
+    known = table.by_name
+    for x in (known[name] for name in unstable if not known[name].refusal):
+        CURRENT.get().unknown |= only_if(x, ~x.is_missing()).known_if
+    return table.with_values(real, [known[name] for name in real])
+
+
+@handles("reset_index")
+def _renumbered(real: Any, table: Traced, drop: bool = False) -> Traced:
+    index = Value(refusal=Refusal.here("it uses the index, which a table lacks", "Use a column."))
+    added = [] if drop else [index] * table.real.index.nlevels
+    return Traced(real, [*added, *table.values], table.known_rows.renumbered())
+
+
+@handles("set_index")
+def _indexed(real: Any, table: Traced, keys: Any, drop: bool = True) -> Traced:
+    return Traced(
+        real,
+        list(map(table.by_name.__getitem__, real)),
+        table.known_rows._replace(numbering=object()),
+    )
+
+
+@handles("sort_values")
+def _sorted(
+    real: Any, table: Traced, *arguments: Any, ignore_index: bool = False, **settings: Any
+) -> Traced:
+    rows = table.known_rows
+    places = table.real.reset_index(drop=True).sort_values(*arguments, **settings).index
+    rows = rows._replace(positions=rows.positions[places], order=object())
+    return Traced(real, list(table.values), rows.renumbered() if ignore_index else rows)
+
+
+@handles("dropna")
+def _without_missing(
+    real: Any, table: Traced, subset: Any = None, how: str = "any", axis: Any = 0
+) -> Traced:
+    if axis in COLUMNS:
+        raise UntraceableError("the batch decides which columns it drops", "Name them.")
+    chosen = range(len(table.values)) if subset is None else _positions(table.real, subset, False)
+    present = (~table.values[i].is_missing() for i in chosen)
+    keep = all_of(present) if how == "any" else any_of(present)
+    return Traced(
+        real, list(table.values), _where(table.known_rows, keep, table.real.index.isin(real.index))
+    )
+
+
+@handles("drop_duplicates")
+def _without_duplicates(
+    real: Any, table: Traced, subset: Any = None, keep: Any = "first"
+) -> Traced:
+    reason = "drop_duplicates needs other rows than the one to score"
+    refused = Value(refusal=Refusal.here(reason, "Remove them from the table, and this line."))
+    return Traced(
+        real,
+        list(table.values),
+        _where(table.known_rows, refused, table.real.index.isin(real.index)),
+    )
+
+
+@handles("pandas.concat", "numpy.concatenate", "numpy.stack", "scipy.hstack")
+def _concatenated(real: Any, tables: Sequence[Any], axis: Any = 0, **_: Any) -> Traced:
+    if axis not in (*COLUMNS, -1):
+        raise UntraceableError("it stacks the rows of several tables", IN_THE_TABLE)
+    return side_by_side(real, tables)
+
+
+@handles("numpy.append")
+def _appended(real: Any, table: Any, values: Any, axis: Any = None) -> Traced:
+    return _concatenated(real, [table, values], axis)
+
+
+@handles("numpy.delete")
+def _deleted(real: Any, table: Traced, obj: Any, axis: Any = None) -> Traced:
+    if axis not in (1, -1):
+        raise UntraceableError("it takes rows by their place in the batch", IN_THE_TABLE)
+    return table.with_values(real, list(np.delete(np.array(table.values, object), obj)))
+
+
+@handles("numpy.column_stack", "numpy.hstack", "numpy.c_")
+def side_by_side(real: Any, tables: Sequence[Any]) -> Traced:
+    candidates = [x.rows for x in tables if isinstance(x, Traced) and x.rows]
+    rows = next((own for own in candidates if own.is_whole), candidates[0])
+    values: list[Value] = []
+    for table in tables:
+        own = table.real if isinstance(table, Traced) else table
+        shape = (
+            own
+            if isinstance(real, DataFrame) and isinstance(own, DataFrame | Series)
+            else np.empty(np.shape(own))
+        )
+        values += spread(table, shape, rows, by_name=False)
+    if len(values) != real.shape[-1] or real.shape[0] != len(rows.positions):
+        raise UntraceableError("it joins tables that have other rows", IN_THE_TABLE)
+    pairs = zip(values, columns_in(real), strict=True)
+    return Traced(real, [x if x.dtype == c.dtype else checked(x, c, rows) for x, c in pairs], rows)
+
+
+@handles("join")
+def _joined(real: Any, table: Traced, other: Any, on: Any = None, how: str = "left") -> Traced:
+    if on is None:
+        return side_by_side(real, [table, *(other if isinstance(other, list) else [other])])
+    found = merged(real, table, other, how=how, left_on=on, right_index=True)
+    return replace(
+        found,
+        rows=found.rows and found.rows._replace(numbering=table.rows and table.rows.numbering),
+    )
+
+
+@handles("merge", "pandas.merge")
+def merged(
+    real: Any,
+    left: Traced,
+    right: Any,
+    how: str = "inner",
+    on: Any = None,
+    left_on: Any = None,
+    right_on: Any = None,
+    right_index: bool = False,
+    suffixes: Any = None,
+    validate: Any = None,
+) -> Traced:
+    """With a table of the user's, each of whose columns is then a look-up by the key."""
+    rows = left.known_rows
+    added = real.shape[1] - len(left.values)
+    if isinstance(right, Traced):
+        refusal = right.refusal or Refusal.here("it joins the batch with itself", IN_THE_TABLE)
+        if how != "left" or len(real) != len(left.real):
+            return Traced.refused(real, refusal)
+        return Traced(real, left.values + [Value(refusal=refusal)] * added, rows.renumbered())
+
+    right, shared = DataFrame(right), [name for name in left.real if name in right]
+    keys = list(np.ravel(left_on if left_on is not None else on if on is not None else shared))
+    index = right.index if right_index else right.set_index(right_on or keys).index
+    if how not in ("left", "inner") or not index.is_unique:
+        raise UntraceableError("its join can add rows", "Use how='left', and keys that occur once.")
+    CURRENT.get().kept, known = rows.kept, left.by_name
+    place = first_refused(known[key] for key in keys) or dummies.place_in(
+        index, [known[key] for key in keys]
+    )
+    if how == "inner":
+        rows = _where(
+            rows, ~place.is_missing(), index.get_indexer(left.real.set_index(keys).index) >= 0
+        )
+    rows = rows.renumbered()
+    columns = [
+        c
+        for name, c in right.items()
+        if right_index or name not in keys or name not in np.ravel(right_on or keys)
+    ]
+    values = []
+    for (name, result), column in zip(
+        real.iloc[:, len(left.values) :].items(), columns, strict=True
+    ):
+        x = first_refused([place]) or listed(place, [*column, None])
+        values.append(made(checked(x, result, rows), name, result, rows))
+    return Traced(real, [*left.values, *values], rows)
+
+
+def align(left: Any, right: Any, **settings: Any) -> tuple[Any, Any]:
+    """One side is often a real frame, with the columns of training."""
+    results = run(DataFrame.align, left, right, **settings)
+
+    def side(table: Any, real: Any) -> Any:
+        if type(table) is not StandIn:
+            return real
+        if settings.get("axis") not in COLUMNS:
+            return StandIn(Traced.refused(real, Refusal.here("it aligns rows", IN_THE_TABLE)))
+        return table.reindex(columns=real.columns, fill_value=settings.get("fill_value", np.nan))
+
+    return side(left, results[0]), side(right, results[1])
+
+
+def _with_columns(stand_in: StandIn, **columns: Any) -> StandIn:
+    result: StandIn = stand_in.copy()
+    for name, column in columns.items():
+        result[name] = (
+            column(result) if type(column) is not StandIn and callable(column) else column
+        )
+    return result
+
+
+def _get(stand_in: StandIn, key: Any, default: Any = None) -> Any:
+    return default if key not in stand_in.columns else stand_in[key]
+
+
+def _pop(stand_in: StandIn, name: Any) -> Any:
+    column = stand_in[name].copy()
+    del stand_in[name]
+    return column
+
+
+def _insert(stand_in: StandIn, loc: int, column: Any, value: Any) -> None:
+    names = list(stand_in.columns)
+    stand_in[column] = value
+    adopt(stand_in, stand_in[[*names[:loc], column, *names[loc:]]])
+
+
+def _items(stand_in: StandIn) -> Iterator[tuple[Any, Any]]:
+    if not isinstance(stand_in, DataFrame):
+        yield from escaped(stand_in, "a loop").items()
+    else:
+        yield from ((name, stand_in[name]) for name in stand_in.columns)
+
+
+def _shape(stand_in: StandIn) -> tuple[int, ...]:
+    shape: tuple[int, ...] = stand_in._xgb_traced.real.shape
+    if stand_in._xgb_traced.rows and shape[0] > 100:  # a smaller number is likelier a constant
+        CURRENT.get().length = shape[0]
+    return shape
+
+
+def _index(stand_in: StandIn) -> Any:
+    """The real one, remembered so that a frame made with it is known to have these rows."""
+    traced = stand_in._xgb_traced
+    if not traced.rows:
+        return perform("index", operator.attrgetter("index"), stand_in)
+    CURRENT.get().indexes[id(traced.real.index)] = traced.real.index, traced.rows
+    return traced.real.index
+
+
+COMPOSED.update(
+    __setitem__=assign,
+    assign=_with_columns,
+    pipe=lambda stand_in, function, *arguments, **settings: function(
+        stand_in, *arguments, **settings
+    ),
+    get=_get,
+    pop=_pop,
+    insert=_insert,
+    items=_items,
+    align=align,
+)
+PROPERTIES.update(
+    loc=partial(Indexer, "loc"),
+    iloc=partial(Indexer, "iloc"),
+    values=lambda stand_in: perform("to_numpy", operator.attrgetter("values"), stand_in),
+    shape=_shape,
+    index=_index,
+)
