@@ -48,9 +48,19 @@ class ZetaSQL:
 
     def run(self, sql):
         sql = sql.replace("FROM shop.", "FROM ")  # the one dataset, which a view has to name
+        # Its Python wrapper cannot return a time.
+        sql = sql.replace("CURRENT_TIMESTAMP AS", "CAST(CURRENT_TIMESTAMP AS STRING) AS")
         if merge := re.search(r"^MERGE (\w+) USING (\(.*\)) ON FALSE", sql, re.M | re.S):
             self.service.parse(sql_statement=sql, options=self.language)
             self.stored[merge[1]] = self._evaluate(merge[2])
+            return {}
+        if insert := re.search(
+            r"^INSERT INTO (\w+).*?\nSELECT .*? FROM (\(.*\))", sql, re.M | re.S
+        ):
+            self.service.parse(sql_statement=sql, options=self.language)
+            self.stored[insert[1]] = self._evaluate(
+                f"SELECT * FROM {insert[1]} UNION ALL {insert[2]}"
+            )
             return {}
         if ddl := re.search(
             r"^(CREATE|DROP) (OR REPLACE |)\w+ (?:IF (?:NOT )?EXISTS )?(\w+)(?: AS)?", sql, re.M

@@ -21,13 +21,19 @@ class MySQL:
         import pymysql
 
         self.socket, self.Error = socket, pymysql.Error
-        self.connection = pymysql.connect(
-            unix_socket=socket,
+        self.connection = self.connect(database=None)
+        self.run("DROP DATABASE IF EXISTS shop; CREATE DATABASE shop; USE shop")
+
+    def connect(self, database="shop"):
+        import pymysql
+
+        return pymysql.connect(
+            unix_socket=self.socket,
             user="root",
+            database=database,
             autocommit=True,
             client_flag=pymysql.constants.CLIENT.MULTI_STATEMENTS,
         )
-        self.run("DROP DATABASE IF EXISTS shop; CREATE DATABASE shop; USE shop")
 
     def load(self, name, table):
         """It has no NaN and no infinity, so NULL and the largest number take their places."""

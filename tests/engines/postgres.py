@@ -15,8 +15,13 @@ class Postgres:
         import psycopg
 
         self.address, self.Error = address, psycopg.Error
-        self.connection = psycopg.connect(address, autocommit=True)
+        self.connection = self.connect()
         self.connection.execute("DROP SCHEMA public CASCADE; CREATE SCHEMA public")
+
+    def connect(self):
+        import psycopg
+
+        return psycopg.connect(self.address, autocommit=True)
 
     def load(self, name, table):
         types = {

@@ -27,8 +27,12 @@ class RedshiftText(Postgres):
 
     def run(self, sql):
         try:
-            for statement in filter(None, sqlglot.parse(sql, read="redshift")):
-                result = super().run(self._translated(statement))
+            for piece in re.split(r"(?m)^(LOCK TABLE .*);$", sql):  # which sqlglot cannot parse
+                if piece.startswith("LOCK"):
+                    super().run(piece)
+                    continue
+                for statement in filter(None, sqlglot.parse(piece, read="redshift")):
+                    result = super().run(self._translated(statement))
         except self.Error:
             self.connection.execute("ROLLBACK")
             raise

@@ -3,6 +3,7 @@ import subprocess
 import tempfile
 import time
 from contextlib import contextmanager
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -30,9 +31,10 @@ class Trino:
         import trino
 
         self.Error = trino.exceptions.TrinoQueryError
-        self.connection = trino.dbapi.connect(
-            "127.0.0.1", port, user="tests", catalog=catalog, schema="shop"
+        self.connect = partial(
+            trino.dbapi.connect, "127.0.0.1", port, user="tests", catalog=catalog, schema="shop"
         )
+        self.connection = self.connect()
         self.run("CREATE SCHEMA IF NOT EXISTS shop")
         found = self.run(
             "SELECT table_name, table_type FROM information_schema.tables "

@@ -24,46 +24,61 @@ FROM system.tables
 WHERE database = COALESCE({schema_name}, currentDatabase()) AND name = {table_name} \
 AND engine != 'View'"""
 
-FILL = """\
-INSERT INTO {old} SELECT * FROM {draft}
-WHERE NOT (
-  SELECT throwIf(NOT endsWith(engine, 'MergeTree'), 'Only a MergeTree table can be refreshed.')
-  FROM system.tables
-  WHERE database = COALESCE({schema_name}, currentDatabase()) AND name = {table_name}
-) AND NOT (
+# The checks are written 0 = (SELECT ...), since 25.8 cannot parse NOT (SELECT ...).
+SAME_COLUMNS = """\
+0 = (
   SELECT throwIf(
     groupArrayIf((position, name, type), table = {table_name})
       != groupArrayIf((position, name, type), table = {draft_name}),
     {changed}
   )
   FROM system.columns
-  WHERE database = COALESCE({schema_name}, currentDatabase()) \
-AND table IN ({table_name}, {draft_name})
+  WHERE database = COALESCE({schema_name}, currentDatabase())
+    AND table IN ({table_name}, {draft_name})
 )"""
 
-READY = """\
-CREATE OR REPLACE TABLE {ready}{properties} AS
-SELECT throwIf(
-  (SELECT COUNT(*) FROM {old}) != (SELECT COUNT(*) FROM {draft}),
-  'The table did not take every new row, so the old rows stay.'
-) AS failed"""
+# The twin of a Distributed table would write to the old rows.
+FILL = """\
+INSERT INTO {twin} SELECT * FROM {draft}
+WHERE 0 = (
+  SELECT throwIf(NOT endsWith(engine, 'MergeTree'), 'Only a MergeTree table can be refreshed.')
+  FROM system.tables
+  WHERE database = COALESCE({schema_name}, currentDatabase()) AND name = {table_name}
+) AND 0 = (
+  SELECT throwIf(COUNT(*) > 0, 'Another run is refreshing the table.') FROM {twin}
+) AND """
+
+
+def _has_the_new_rows(table: str, otherwise: str) -> str:
+    rows = "(SELECT (COUNT(*), SUM(cityHash64(toString(tuple(*))))) FROM {})".format
+    return (
+        f"SELECT throwIf(\n  {rows(table)}\n    != {rows('{draft}')},\n  '{otherwise}'\n) AS failed"
+    )
 
 
 class ClickHousePublisher(Publisher):
     # No statement replaces all rows of a partitioned table. So they go into an empty twin, with the
-    # same keys and settings, which then changes places with it. The twin of a Distributed table
-    # would
-    # write to the old rows. EXCHANGE fails unless {ready} is there, which it is only if the twin is
-    # full.
-    # https://clickhouse.com/docs/sql-reference/statements/exchange
+    # same keys and settings, which then changes places with it. ClickHouse Cloud takes only one
+    # pair of tables in a statement. https://clickhouse.com/docs/sql-reference/statements/exchange
     refresh = (
-        "DROP TABLE IF EXISTS {ready}, {old}",
-        "CREATE TABLE {old} AS {table}",
-        FILL,
-        READY,
-        "EXCHANGE TABLES {ready} AND {draft}, {table} AND {old}",
-        "DROP TABLE IF EXISTS {ready}, {old}",
+        "DROP TABLE IF EXISTS {ready}, {full}, {twin}",
+        "CREATE TABLE {twin} AS {table}",
+        FILL + SAME_COLUMNS,
+        # The twin gets the name {full} only if this check passes, and so only then the name
+        # {ready}. That holds even in a client that goes on after an error.
+        "CREATE OR REPLACE TABLE {full}{properties} AS\n"
+        + _has_the_new_rows(
+            "{twin}", "The table did not take every new row, so the old rows stay."
+        ),
+        "EXCHANGE TABLES {full} AND {twin}",
+        "RENAME TABLE {full} TO {ready}",
+        # There are no locks, so another run may have put its own tables under those names.
+        _has_the_new_rows("{ready}", "Another run is refreshing the table."),
+        "EXCHANGE TABLES {table} AND {ready}",
+        _has_the_new_rows("{table}", "Another run refreshed the table meanwhile. Run this again."),
+        "DROP TABLE IF EXISTS {ready}, {full}, {twin}",
     )
+    append = ("INSERT INTO {table} SELECT * FROM {draft}\nWHERE " + SAME_COLUMNS,)
 
     @property
     def properties(self) -> str:
@@ -77,7 +92,7 @@ class ClickHousePublisher(Publisher):
 
     @property
     def words(self) -> dict[str, str]:
-        return super().words | {"ready": self.name.beside("_xgb2sql_ready").sql()}
+        return super().words | {name: self.beside(name).sql() for name in ("twin", "full", "ready")}
 
 
 class ClickHouseLookups(LookupWriter):
@@ -137,8 +152,11 @@ class ClickHouse(Dialect):
     def refusing_clashes(self, first: Stage, source: str, ours: Sequence[str]) -> Stage:
         """A subquery may have two columns of one name, and both may show the first one's values."""
         clashes = f"toTypeName(tuple(*)) != toTypeName(tuple(* EXCEPT ({', '.join(ours)})))"
-        guard = f"WHERE NOT throwIf({clashes}, {self.label(CLASH)})"
-        return replace(first, clauses=(*first.clauses, guard))
+        guard = f"NOT throwIf({clashes}, {self.label(CLASH)})"
+        return replace(first, conditions=(*first.conditions, guard))
+
+    def now(self, updated: bool) -> str:
+        return "now()"  # 25.8 knows no CURRENT_TIMESTAMP without brackets
 
     def row_hash(self, values: Sequence[str]) -> str:
         return f"hex(MD5(toString(tuple({', '.join(values)}))))"

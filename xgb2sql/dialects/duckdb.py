@@ -4,7 +4,6 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from xgb2sql.common.errors import note
 from xgb2sql.ir.model import Model
-from xgb2sql.sql.parts import Part
 from xgb2sql.sql.publish.publisher import Publisher
 from xgb2sql.sql.query.source import table_name
 from xgb2sql.sql.syntax.dialect import Dialect
@@ -18,15 +17,19 @@ from xgb2sql.sql.trees.lookups import LookupWriter, is_large
 SLOW_TO_PLAN = 1_000  # trees or features
 NAME_CHECK = f"{PREFIX}name_check"
 
-# This is one statement, since before 2.0 a transaction outlives a failed INSERT and commits the
-# DELETE. The check is a LIMIT, which unlike a WHERE is worked out even when there are no rows.
-REFRESH = """\
-MERGE INTO {table} AS xgb_old USING (
+# The check is a LIMIT, which unlike a WHERE is worked out even when there are no rows.
+NEW_ROWS = """\
   FROM {draft} LIMIT (
     SELECT ERROR({changed})
     WHERE (SELECT LIST((LOWER(column_name), column_type)) FROM (DESCRIBE {table}))
       <> (SELECT LIST((LOWER(column_name), column_type)) FROM (DESCRIBE {draft}))
-  )
+  )"""
+
+# This is one statement, since before 2.0 a transaction outlives a failed INSERT and commits the
+# DELETE.
+REFRESH = f"""\
+MERGE INTO {{table}} AS xgb_old USING (
+{NEW_ROWS}
 ) AS xgb_new
 -- Never true, as odd is never even. ON FALSE would compare every pair of rows.
 ON HASH(xgb_old) | 1 = HASH(xgb_new) >> 1 << 1
@@ -36,6 +39,8 @@ WHEN NOT MATCHED THEN INSERT BY NAME"""
 
 class DuckDBPublisher(Publisher):
     refresh = (REFRESH,)
+    append = (f"INSERT INTO {{table}} BY NAME\n{NEW_ROWS}",)
+    no_limit = "NULL"
 
     def source(self) -> str:
         """It fails, before anything is written, if the source is the target too.
@@ -77,16 +82,16 @@ class DuckDBPublisher(Publisher):
                 "does not know."
             )
 
-    def store(self, part: Part, query: Query) -> str:
-        if not (part.last and self.job.options.refresh):
-            return super().store(part, query)
-        made = f"CREATE OR REPLACE TEMPORARY TABLE {self.draft.last_sql} AS\n{query}"
-        moved = self.filled(self.create_like, *self.refresh, "DROP TABLE IF EXISTS {draft}")
-        return ";\n".join([made, *moved])
+    def table(self, query: Query) -> str:
+        if not self.job.options.keeps_table:
+            return super().table(query)
+        draft = self.draft.last_sql
+        made = f"CREATE OR REPLACE TEMPORARY TABLE {draft} AS\n{query}"
+        return ";\n".join([made, *self.moving_rows(), f"DROP TABLE IF EXISTS temp.{draft}"])
 
     @property
     def uses_draft(self) -> bool:
-        """The draft is temporary, so `store` has all that concerns it, to run in one session."""
+        """The draft is temporary, so `table` has all that concerns it, to run in one session."""
         return False
 
     @property
@@ -117,7 +122,7 @@ class DuckDB(Dialect):
         """A second column of one name silently becomes name_1, but a struct refuses the name."""
         fields = ", ".join([source, *(f"{name} := 0" for name in [*ours, NAME_CHECK])])
         columns = first.columns | {NAME_CHECK: f"STRUCT_INSERT({fields})"}
-        return Stage(first.name, columns, clauses=first.clauses)
+        return Stage(first.name, columns, conditions=first.conditions)
 
     def row_hash(self, values: Sequence[str]) -> str:
         return f"MD5(CAST(ROW({', '.join(values)}) AS TEXT))"

@@ -25,7 +25,7 @@ DO IF(
 # A transaction outlives an error, and the client's `source` goes on after one. So the rows are
 # first tried on a copy of the table, and the last step commits only if all went well. The hints
 # keep the DELETE from cascading to other tables, and a long text from being cut short.
-REFRESH = """\
+PREPARING = """\
 SET @xgb2sql_end = 'ROLLBACK', @xgb2sql_fits = NOT EXISTS (
   SELECT 1 FROM information_schema.columns
   WHERE table_schema = COALESCE({schema_name}, DATABASE())
@@ -38,11 +38,15 @@ CREATE TABLE {old} LIKE {table};
 INSERT /*+ SET_VAR(sql_mode = 'STRICT_ALL_TABLES') */ INTO {old} SELECT * FROM {draft};
 DROP TABLE {old};
 START TRANSACTION;
+"""
+DELETING = """\
 DELETE /*+ SET_VAR(foreign_key_checks = OFF) SET_VAR(sql_safe_updates = OFF) */
 FROM {table} WHERE @xgb2sql_fits;
+"""
+INSERTING = """\
 INSERT INTO {table} SELECT * FROM {draft} WHERE @xgb2sql_fits;
 SET @xgb2sql_end = IF(
-  ROW_COUNT() = (SELECT COUNT(*) FROM {draft}) AND ROW_COUNT() = (SELECT COUNT(*) FROM {table}),
+  ROW_COUNT() = (SELECT COUNT(*) FROM {draft}){and_no_others},
   'COMMIT', 'ROLLBACK'
 );
 PREPARE xgb2sql_end FROM @xgb2sql_end;
@@ -57,7 +61,13 @@ class MySQLPublisher(Publisher):
         "RENAME TABLE {table} TO {old}, {draft} TO {table}",  # which is atomic
         "DROP TABLE {old}",
     )
-    refresh = (REFRESH,)
+    refresh = (PREPARING + DELETING + INSERTING,)
+    append = (PREPARING + INSERTING,)
+
+    @property
+    def words(self) -> dict[str, str]:
+        only_new = f" AND ROW_COUNT() = (SELECT COUNT(*) FROM {self.target})"
+        return super().words | {"and_no_others": only_new * self.job.options.refresh}
 
 
 class MySQL(Dialect):

@@ -14,10 +14,10 @@ from xgb2sql.sql.job import Job
 from xgb2sql.sql.parts import Part
 from xgb2sql.sql.publish.publisher import CHANGED, Publisher
 from xgb2sql.sql.query.columns import is_padded, value_type
-from xgb2sql.sql.query.source import VERSION, expression, table_name
-from xgb2sql.sql.syntax.dialect import Dialect
+from xgb2sql.sql.query.source import VERSION, expression, row_filter, table_name
+from xgb2sql.sql.syntax.dialect import Dialect, load_dialect
 from xgb2sql.sql.syntax.names import TableName
-from xgb2sql.sql.syntax.query import Query
+from xgb2sql.sql.syntax.query import Query, where
 
 MAX_ARGUMENTS = 100
 TYPES = {"DOUBLE": "DOUBLE PRECISION", "BIGINT": "BIGINT", "TEXT": "TEXT"}
@@ -56,13 +56,13 @@ DECLARE
   counted BIGINT := 0;
 BEGIN
   IF width IS NOT NULL AND CURRENT_SETTING('jit')::BOOLEAN THEN -- a table, and JIT is allowed
-    EXECUTE 'EXPLAIN (FORMAT JSON) SELECT FROM ' || source INTO plan;
+    EXECUTE 'EXPLAIN (FORMAT JSON) SELECT FROM ' || {rows} INTO plan;
     operations := {operations} + (width + {inputs}) -- for each partition
       * JSONB_ARRAY_LENGTH(JSONB_PATH_QUERY_ARRAY(plan, 'strict $.**."Relation Name"'));
     to_compile := processes * operations * {to_compile};
     to_optimize := processes * operations * {to_optimize};
     IF operations <= {most} AND (plan -> 0 -> 'Plan' ->> 'Plan Rows')::FLOAT8 >= to_compile THEN
-      EXECUTE 'SELECT COUNT(*) FROM (SELECT FROM ' || source || ' LIMIT $1) AS enough'
+      EXECUTE 'SELECT COUNT(*) FROM (SELECT FROM ' || {rows} || ' LIMIT $1) AS enough'
         INTO counted USING to_optimize; -- the estimate may be stale
     END IF;
   END IF;
@@ -172,18 +172,29 @@ class PostgresPublisher(Publisher):
 
     def _making(self, query: Query) -> list[str]:
         options, draft = self.job.options, self.draft
-        if options.refresh:
-            return self._refreshing(query)
+        if options.keeps_table:
+            return self._copying(query)
         if not options.replace:
-            return [f"CREATE TABLE {self.name.sql()} AS\n{query}"]
+            return [f"CREATE TABLE {self.name.sql()} AS\n{query}", *self._counting(self.name)]
         made = f"CREATE TABLE {draft.sql()} AS\n{query}"
         rename = self._on(draft, "ALTER TABLE ", f" RENAME TO {self.name.last_sql}")
-        return [made, self._drop(self.name), rename]
+        return [made, *self._counting(draft), self._drop(self.name), rename]
+
+    def _counting(self, rows: TableName) -> list[str]:
+        """The check of --min-rows, whose error undoes the whole statement."""
+        if not self.job.options.min_rows:
+            return []
+        dialect, least = self.job.dialect, self.job.options.min_rows
+        score = dialect.identifier(self.job.outputs[0].name, escaped=False)
+        counting = f"EXECUTE {self._text(rows, f'SELECT COUNT({score}) FROM ')} INTO scored"
+        failure = f"RAISE EXCEPTION USING MESSAGE = {dialect.label(self.too_few)} || scored"
+        check = f"IF scored < {least} THEN\n    {failure};\n  END IF"
+        return [f"DECLARE\n  scored BIGINT;\nBEGIN\n  {counting};\n  {check};\nEND"]
 
     def _anew(self, name: TableName, query: Query) -> list[str]:
         return [self._drop(name), f"CREATE TABLE {name.sql()} AS\n{query}"]
 
-    def _refreshing(self, query: Query) -> list[str]:
+    def _copying(self, query: Query) -> list[str]:
         """The table is locked only while the finished rows are copied."""
         draft, table = "pg_temp.xgb2sql_new", self._text(self.name)
 
@@ -196,12 +207,13 @@ class PostgresPublisher(Publisher):
 
         return [
             f"CREATE TABLE {draft} AS\n{query}",
+            *self._counting(TableName(draft, load_dialect("postgres"), flag("name"))),
             f"IF TO_REGCLASS({table}) IS NULL THEN\n"
             f"  CREATE TABLE {self.name.sql()} (LIKE {draft});\n"
             f"ELSIF {columns(table)} <> {columns(repr(draft))} THEN\n"
             f"  RAISE EXCEPTION {self.job.dialect.label(CHANGED)};\nEND IF",
             # DELETE would cascade to other tables, and spare the rows that a policy hides.
-            self._on(self.name, "TRUNCATE "),
+            *[self._on(self.name, "TRUNCATE ")] * self.job.options.refresh,
             self._on(self.name, "INSERT INTO ", f" SELECT * FROM {draft}"),
             f"DROP TABLE {draft}",
         ]
@@ -266,8 +278,10 @@ def _jit_choice(job: Job, part: Part, query: Query, source: str) -> JitChoice:
     comparisons = len(model.weights) + sum(_mean_depth(tree.root) for tree in model.trees)
     if comparisons < MIN_COMPARISONS:
         return JIT_OFF
+    conditions = row_filter(job) if part.first else ()
     code = CHOOSING.format(
         source=source,
+        rows=" || ".join(["source", *(job.dialect.label(f" {x}") for x in where(conditions))]),
         operations=operations,
         inputs=len(job.scorer.used),
         to_compile=round(PAYS_UNOPTIMIZED / comparisons),
@@ -306,10 +320,11 @@ def _do(code: str) -> str:
 def _arguments(job: Job) -> dict[str, str]:
     """Their types, by name."""
     options, scorer = job.options, job.scorer
-    if options.table is not None or options.kept or scorer.expressions.keys() - {scorer.offset}:
+    reads = options.table is not None or options.kept or options.where is not None
+    if reads or scorer.expressions.keys() - {scorer.offset}:
         raise Xgb2SqlError(
             "A function takes the features as arguments and reads no table. Leave out "
-            f"{flag('table')}, {flag('keep')} and {flag('columns')}, or use "
+            f"{flag('table')}, {flag('keep')}, {flag('where')} and {flag('columns')}, or use "
             f"{flag('statement', 'view')}."
         )
     types = {c.name: _argument_type(c) for i, c in scorer.used.items() if i != scorer.offset}

@@ -8,16 +8,20 @@ from xgb2sql.sql.query.columns import is_padded
 from xgb2sql.sql.syntax.dialect import Dialect, Rows, union_of
 
 # An error aborts the whole transaction. TRUNCATE would commit it. r_TRUNCATE.html
-REFRESH = """\
+# Without the lock, two runs could each delete the old rows and keep their own. r_LOCK.html
+CHECKING = """\
 BEGIN;
+LOCK TABLE {table};
 -- This fails if the columns have changed. To make the table anew, use --replace.
 INSERT INTO {table}
 SELECT * FROM {table} AS xgb_old NATURAL JOIN {draft} AS xgb_new WHERE FALSE
 UNION ALL SELECT * FROM {table} WHERE FALSE
 UNION ALL SELECT * FROM {draft} WHERE FALSE;
-DELETE FROM {table};
+"""
+INSERTING = """\
 -- The join puts the new columns in the order of the old.
-INSERT INTO {table} SELECT * FROM {table} AS xgb_old NATURAL RIGHT JOIN {draft} AS xgb_new;
+INSERT INTO {table}
+SELECT * FROM (SELECT * FROM {table} WHERE FALSE) AS xgb_old NATURAL RIGHT JOIN {draft} AS xgb_new;
 COMMIT"""
 
 SWAP = """\
@@ -30,7 +34,8 @@ COMMIT"""
 class RedshiftPublisher(Publisher):
     create_like = "CREATE TABLE IF NOT EXISTS {table} (LIKE {draft})"
     swap = (SWAP,)
-    refresh = (REFRESH,)
+    refresh = (CHECKING + "DELETE FROM {table};\n" + INSERTING,)
+    append = (CHECKING + INSERTING,)
 
     def advise_on_query(self) -> None:
         for name in (each.name for each in self.job.scorer.used.values() if is_padded(each)):
@@ -44,6 +49,12 @@ class Redshift(Dialect):
     publisher = RedshiftPublisher
     # The manual shows EXCLUDE only at the end of a SELECT's list. r_EXCLUDE_list.html
     keeps_all_by = "no way"
+    nests_ctes = False  # r_WITH_clause.html
+    # c_SQL_functions_compute_node_only.html
+    check_caveats = (
+        "the compute nodes: a query that reads no table runs on the leader node. Verify a table "
+        "too, with --connection.",
+    )
 
     def values(self, rows: Rows, alias: str, columns: Sequence[str], gap: str = " ") -> str:
         return union_of(rows, alias, columns, gap)

@@ -12,14 +12,14 @@ from xgb2sql.sql.syntax.dialect import Dialect
 # The first UNION fails if the number of columns differs. BY NAME then adds one for each name
 # that is new, and the INSERT fails.
 # https://docs.snowflake.com/en/sql-reference/sql/insert
-REFRESH = """\
-INSERT OVERWRITE INTO {table}
+NEW_ROWS = """\
 SELECT * FROM (SELECT * FROM {table} WHERE FALSE UNION ALL SELECT * FROM {draft} WHERE FALSE)
 UNION ALL BY NAME SELECT * FROM {draft}"""
 
 
 class SnowflakePublisher(Publisher):
-    refresh = (REFRESH,)
+    refresh = ("INSERT OVERWRITE INTO {table}\n" + NEW_ROWS,)
+    append = ("INSERT INTO {table}\n" + NEW_ROWS,)
 
     def check_view(self) -> None:
         # https://docs.snowflake.com/en/sql-reference/sql/create-view

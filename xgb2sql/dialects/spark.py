@@ -40,6 +40,12 @@ class SparkPublisher(Publisher):
     )
     # INSERT OVERWRITE removes the old files first, so the columns are checked before it.
     refresh = SAME_COLUMNS, "INSERT OVERWRITE TABLE {table} SELECT * FROM {draft}"
+    append = SAME_COLUMNS, "INSERT INTO {table} SELECT * FROM {draft}"
+
+    @property
+    def properties(self) -> str:
+        """Without it, Spark 3.5 makes a Hive table of text, in which a line break starts a row."""
+        return " USING parquet"
 
     def advise_on_query(self) -> None:
         if self.job.options.kept == ("*",):  # SELECT * EXCEPT came after 3.5

@@ -37,11 +37,14 @@ CREATE TRIGGER {draft} BEFORE INSERT ON {draft_last} BEGIN
   SELECT CASE NEW.{any_column}
     WHEN 'changed' THEN RAISE(ABORT, {changed})
     WHEN 'cascades' THEN RAISE(ABORT, 'Another table would lose rows, so the old ones stay.')
-  END; DELETE FROM {last}; INSERT INTO {last} SELECT * FROM {draft_last}; \
+  END; {deleting}INSERT INTO {last} SELECT * FROM {draft_last}; \
 SELECT RAISE(IGNORE); END"""
 
 FIRE = """\
 INSERT OR ABORT INTO {draft} ({any_column}) SELECT CASE
+  WHEN NOT EXISTS (
+    SELECT 1 FROM {schema}.sqlite_schema WHERE type = 'trigger' AND name = {draft_name}
+  ) THEN JSON_EXTRACT('0', 'Another run has replaced the new rows.')
   WHEN (SELECT JSON_GROUP_ARRAY(LOWER(name)) FROM PRAGMA_TABLE_INFO({table_name}, {schema_name}))
     <> (SELECT JSON_GROUP_ARRAY(LOWER(name)) FROM PRAGMA_TABLE_INFO({draft_name}, {schema_name}))
   THEN 'changed'
@@ -49,13 +52,14 @@ INSERT OR ABORT INTO {draft} ({any_column}) SELECT CASE
     SELECT 1 FROM pragma_foreign_keys, pragma_table_list AS t, \
 PRAGMA_FOREIGN_KEY_LIST(t.name, t.schema)
     WHERE foreign_keys AND on_delete <> 'NO ACTION' AND LOWER(`table`) = LOWER({table_name})
-  ) THEN 'cascades'
+  ){unless_appending} THEN 'cascades'
 END"""
 
 
 class SQLitePublisher(Publisher):
     swap = SWAP, "DROP TABLE IF EXISTS {draft}"
-    refresh = TRIGGER, FIRE
+    refresh = append = TRIGGER, FIRE
+    no_limit = "-1"
 
     @property
     def target(self) -> str:
@@ -73,8 +77,13 @@ class SQLitePublisher(Publisher):
 
     @property
     def words(self) -> dict[str, str]:
+        dialect, appends = self.job.dialect, self.job.options.append
+        schema = ["main", *self.name.qualifiers][-1]
         return super().words | {
-            "schema_name": self.job.dialect.label(["main", *self.name.qualifiers][-1]),
+            "schema": dialect.identifier(schema),
+            "schema_name": dialect.label(schema),
+            "deleting": "" if appends else f"DELETE FROM {self.name.last_sql}; ",
+            "unless_appending": " AND FALSE" if appends else "",
             "draft_last": self.draft.last_sql,
             "any_column": result_columns(self.job)[-1],
         }

@@ -1,6 +1,7 @@
 """What we do for Trino. Its limits and literals are in dialects/trino.toml."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import ClassVar
 
 from sqlglot import exp
@@ -11,17 +12,23 @@ from xgb2sql.sql.publish.publisher import Publisher
 from xgb2sql.sql.query.source import result_columns
 from xgb2sql.sql.syntax.dialect import Dialect
 from xgb2sql.sql.syntax.names import Names
+from xgb2sql.sql.syntax.stage import Stage
 from xgb2sql.sql.trees.cases import TreeWriter
 from xgb2sql.sql.trees.conditions import Conditions
 from xgb2sql.sql.trees.walks import WalkWriter
 
-# A type is compared without its length or precision, which depend on the kind of table.
-SAME_COLUMNS = """\
+# The draft and the target may be different kinds of table. So types are compared without their
+# lengths and precisions, and as Iceberg widens them: it has no tinyint, smallint or char.
+COLUMNS = """\
+REGEXP_REPLACE(
+    REGEXP_REPLACE(TYPEOF((SELECT 0 AS xgb_first, * FROM {} LIMIT 0)), '[(][0-9]+[)]|var(?=char)'),
+    ' (tiny|small)int', ' integer'
+  )"""
+SAME_COLUMNS = f"""\
 SELECT IF(
-  REGEXP_REPLACE(TYPEOF((SELECT 0 AS xgb_first, * FROM {table} LIMIT 0)), '[(][0-9]+[)]')
-    = REGEXP_REPLACE(TYPEOF((SELECT 0 AS xgb_first, * FROM {draft} LIMIT 0)), '[(][0-9]+[)]'),
+  {COLUMNS.format("{table}")} = {COLUMNS.format("{draft}")},
   TRUE,
-  CAST(FAIL({changed}) AS BOOLEAN)
+  CAST(FAIL({{changed}}) AS BOOLEAN)
 ) AS same_columns"""
 
 # There are no transactions, so one MERGE both deletes and inserts. It has no NOT MATCHED BY SOURCE.
@@ -53,7 +60,13 @@ class TrinoPublisher(Publisher):
         "DROP TABLE IF EXISTS {old}",
     )
     refresh = SAME_COLUMNS, REFRESH
+    append = SAME_COLUMNS, "INSERT INTO {table} SELECT * FROM {draft}"
     refreshable = "a table that takes MERGE, such as one of Iceberg or Delta Lake"
+
+    def moving_rows(self) -> list[str]:
+        if self.job.options.append:  # the table must start empty
+            return self.filled(Publisher.create_like, *self.append)
+        return super().moving_rows()
 
     def advise_on_table(self) -> None:
         if self.job.options.refresh:
@@ -76,14 +89,26 @@ class Trino(Dialect):
     publisher: ClassVar[type[Publisher]] = TrinoPublisher
     compacts = False
     keeps_all_by = "no way"  # it has neither SELECT * EXCEPT nor a value for a whole row
-    # dbt-trino appends by default, whatever the unique key.
-    dbt_incremental: ClassVar[Mapping[str, object]] = {"incremental_strategy": "merge"}
+    # dbt-trino appends by default, whatever the unique key. It would merge from a view, whose
+    # types differ from those that Iceberg has widened, and then rewrite the table in each run.
+    dbt_incremental: ClassVar[Mapping[str, object]] = {
+        "incremental_strategy": "merge",
+        "views_enabled": False,
+    }
 
     def tree_writer(
         self, model: Model, inputs: Mapping[int, str], names: Names
     ) -> TreeWriter | None:
         """An expression is compiled into one Java method, which 20 trees of CASEs overflow."""
         return WalkWriter(Conditions(model, inputs, self, names), names) if model.used else None
+
+    def fenced(self, stages: list[Stage]) -> list[Stage]:
+        """Stages are merged into one expression, unless a join stands between.
+
+        This one parts a stage from the one before it. A LIMIT would gather all rows on one worker.
+        """
+        join = ("CROSS JOIN UNNEST(ARRAY[0])",)
+        return [replace(stage, clauses=join) if stage.fenced else stage for stage in stages]
 
     def row_hash(self, values: Sequence[str]) -> str:
         # Only an aggregate hashes every type. The partitions spread the rows over the workers.

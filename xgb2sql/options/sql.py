@@ -110,6 +110,27 @@ class SqlOptions(JitOptions, ExplainOptions, QueryOptions):
         default=False,
         hidden_in=("verify",),
     )
+    append: bool = option(
+        CREATING,
+        "Create the table, or add the rows to those that it has.",
+        default=False,
+        hidden_in=("verify",),
+    )
+    min_rows: int | None = option(
+        CREATING,
+        "Fail, and leave the table as it is, if fewer rows than this get a score.",
+        "N",
+        hidden_in=("verify",),
+    )
+    where: str | None = option(
+        SCORING, "Score only the source's rows that meet this condition.", "SQL"
+    )
+    scored_at: bool = option(
+        CREATING,
+        "Add a scored_at column, with the time at which each row was scored.",
+        default=False,
+        hidden_in=("verify",),
+    )
     model_version: str | None = option(
         CREATING,
         "Add a model_version column with this text, or for 'fingerprint' with the model's.",
@@ -118,4 +139,9 @@ class SqlOptions(JitOptions, ExplainOptions, QueryOptions):
     )
 
     def __post_init__(self) -> None:
-        require_positive(max_bytes=self.max_bytes, reasons=self.reasons)
+        require_positive(max_bytes=self.max_bytes, reasons=self.reasons, min_rows=self.min_rows)
+
+    @property
+    def keeps_table(self) -> bool:
+        """Whether the rows go into a table that may already exist, and that stays."""
+        return self.refresh or self.append

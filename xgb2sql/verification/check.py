@@ -21,7 +21,7 @@ from xgb2sql.sql.publish.statements import around_terms, term_tables
 from xgb2sql.sql.query.scoring import scoring
 from xgb2sql.sql.query.source import Source, probe_names
 from xgb2sql.sql.syntax.dialect import Dialect
-from xgb2sql.sql.syntax.query import Query, select, verbatim
+from xgb2sql.sql.syntax.query import Query, indented, select, verbatim
 from xgb2sql.verification.answers import Answers, Classes, Numbers, answers, refused
 from xgb2sql.verification.caveats import not_covered
 from xgb2sql.verification.choice import best_rows
@@ -62,9 +62,11 @@ class Check:
         ]
         if self.chosen:
             summary.append(f"SUM(CASE WHEN {self.chosen} THEN 1 ELSE 0 END) AS rows_explained")
-        return (
-            self._probes(rows).then(PROBES, scores.nested()).then(SCORED, select(summary, SCORED))
-        )
+        if self.dialect.nests_ctes:
+            summed = scores.nested().then(SCORED, select(summary, SCORED))
+        else:
+            summed = select(summary, "(", *indented(scores.lines), f") AS {SCORED}")
+        return self._probes(rows).then(PROBES, summed)
 
     def remarks(self, rows: int) -> list[str]:
         return [
@@ -147,7 +149,7 @@ def make_check(compiled: Compiled, job: Job, part: Part) -> Check:
         errors,
         reached,
         probes.reachable_leaves,
-        gaps,
+        [*gaps, *dialect.check_caveats],
         chosen,
     )
 

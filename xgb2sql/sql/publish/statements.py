@@ -15,9 +15,10 @@ from xgb2sql.sql.publish.publisher import publisher_for, require_storable
 from xgb2sql.sql.query.scoring import scoring
 from xgb2sql.sql.query.source import (
     advise_on_columns,
+    row_filter,
+    stamps,
     table_name,
     users_table,
-    version_column,
 )
 from xgb2sql.sql.syntax.names import TableName
 from xgb2sql.sql.syntax.query import Query
@@ -59,6 +60,8 @@ def statements(job: Job, parts: list[Written]) -> list[str]:
             note(line)
     else:
         publisher.advise_on_table()
+    if options.append and not options.scored_at:
+        note(f"To tell one run's rows from another's, add {flag('scored_at', True)}.")
 
     scratch = [*(publisher.staging(written.part.number) for written in parts[:-1]), *terms]
     return [
@@ -83,11 +86,13 @@ def around_terms(job: Job, part: Part) -> tuple[list[str], list[str]]:
 
 def statement(job: Job, part: Part) -> Written:
     kind, publisher = job.options.statement, publisher_for(job)
-    constants = version_column(job) if part.last else {}
+    constants = stamps(job) if part.last else {}
     source = replace(users_table(job), term_tables=term_tables(job, part), constants=constants)
-    if not part.first:
+    if part.first:
+        source = replace(source, conditions=row_filter(job))
+    else:
         source = replace(source, relation=publisher.staging(part.number - 1).sql())
-    elif kind != "select":
+    if part.first and kind != "select":
         needs_alias = source.needs_alias and kind != "function"  # whose arguments have one
         source = replace(source, relation=publisher.source(), needs_alias=needs_alias)
     scores = scoring(job, part, source)
@@ -109,15 +114,24 @@ def _around(job: Job, part: Part, query: Query) -> str:
 def _check_options(job: Job) -> None:
     options, publisher = job.options, publisher_for(job)
     publisher.check_jit()
-    if options.refresh and options.statement != "table":
+    ways = [flag(way, True) for way in ("refresh", "append", "replace") if getattr(options, way)]
+    if ways[1:]:
         raise Xgb2SqlError(
-            f"{flag('refresh', True)} needs {flag('statement', 'table')}. For a view or a "
-            f"function, use {flag('replace', True)}."
+            f"{ways[0]} and {ways[1]} do different things to a table that exists. Choose one."
         )
-    if options.refresh and options.replace:
+    if options.keeps_table and options.statement != "table":
         raise Xgb2SqlError(
-            f"{flag('refresh', True)} keeps the table, and {flag('replace', True)} makes it anew. "
-            "Choose one."
+            f"{ways[0]} needs {flag('statement', 'table')}. For a view or a function, use "
+            f"{flag('replace', True)}."
+        )
+    if options.min_rows and options.statement != "table":
+        raise Xgb2SqlError(
+            f"{flag('min_rows')} protects a table, and needs {flag('statement', 'table')}."
+        )
+    if options.scored_at and options.statement in ("view", "function"):
+        raise Xgb2SqlError(
+            f"A {options.statement} scores its rows whenever it is read. Leave out "
+            f"{flag('scored_at', True)}."
         )
     if options.statement == "select":
         if options.name is not None or options.replace:

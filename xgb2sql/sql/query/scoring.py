@@ -11,7 +11,7 @@ from xgb2sql.sql.parts import Part, handover
 from xgb2sql.sql.query.source import Source
 from xgb2sql.sql.query.stages import scoring_stages
 from xgb2sql.sql.syntax.names import PREFIX
-from xgb2sql.sql.syntax.query import Query, indented, select
+from xgb2sql.sql.syntax.query import Query, indented, select, where
 from xgb2sql.sql.syntax.stage import Stage, chained
 
 SOURCE, ROW = f"{PREFIX}source", f"{PREFIX}row"
@@ -46,9 +46,8 @@ class Scoring:
     def reading(self, relation: str, key: str) -> "Scoring":
         """The same stages over other rows, of which it keeps only a key, or all."""
         keep = self.source.keep if self.source.keeps_all else (key,)
-        return replace(
-            self, source=replace(self.source, relation=relation, keep=keep, constants={})
-        )
+        source = replace(self.source, relation=relation, keep=keep, constants={}, conditions=())
+        return replace(self, source=source)
 
     @cached_property
     def query(self) -> Query:
@@ -59,7 +58,12 @@ class Scoring:
             # No filter passes a fence, so the fences go inside a subquery that sees one row.
             scores = indented(chained(stages, dialect).lines)
             columns = source.keep if source.keeps_all else (*source.keep, "scores.*")
-            return select(columns, with_alias, "CROSS JOIN LATERAL (", *scores, ") AS scores")
+            lateral = "CROSS JOIN LATERAL (", *scores, ") AS scores"
+            if source.conditions:  # out here, a source column named like a score would be ambiguous
+                chosen = select(["*"], with_alias, *where(source.conditions)).final
+                return select(columns, "(", *indented(chosen), f") AS {SOURCE}", *lateral)
+            return select(columns, with_alias, *lateral)
+        stages[0] = replace(stages[0], conditions=source.conditions)
         kept: list[Sequence[str]] = [source.keep] * len(stages)
         if source.keeps_all:
             stages, kept = self._keeping_all(stages)

@@ -13,7 +13,7 @@ from xgb2sql.sql.syntax.dialect import Dialect, storable
 from xgb2sql.sql.syntax.names import TableName, column
 
 DEFAULT_TABLE = "features"
-VERSION = "model_version"
+VERSION, SCORED_AT = "model_version", "scored_at"
 
 
 @dataclass(frozen=True)
@@ -24,6 +24,7 @@ class Source:
     names: frozenset[str] | None = frozenset()  # what helpers must avoid; None if unknown
     constants: Mapping[str, str] = field(default_factory=dict)  # further output columns
     needs_alias: bool = False  # a column has the table's name, and BigQuery would take the table
+    conditions: tuple[str, ...] = ()  # SQL that a row must meet to be read
     term_tables: tuple[str, ...] = ()  # SQL for the name of each that the part reads
 
     @property
@@ -46,23 +47,33 @@ def users_table(job: Job) -> Source:
     return Source(table.sql(), column_values(job), _kept(job), names, needs_alias=clash)
 
 
-def version_column(job: Job) -> dict[str, str]:
-    """SQL for the column model_version, by its name, if it is asked for."""
-    dialect, version = job.dialect, job.options.model_version
-    if version is None:
-        return {}
-    if VERSION in map(str.lower, job.options.kept):
-        raise Xgb2SqlError(
-            f"{flag('model_version')} adds the column {VERSION}. Leave it out of {flag('keep')}."
-        )
-    text = dialect.label(job.version if version == "fingerprint" else version)
-    return {dialect.identifier(VERSION): dialect.cast(text, dialect.version_type)}
+def stamps(job: Job) -> dict[str, str]:
+    """SQL for the columns that say which model scored a row, and when, by their names."""
+    dialect, options, added = job.dialect, job.options, {}
+    if (version := options.model_version) is not None:
+        text = dialect.label(job.version if version == "fingerprint" else version)
+        added[VERSION] = dialect.cast(text, dialect.version_type)
+    if options.scored_at:
+        added[SCORED_AT] = dialect.now(updated=False)
+    for name in added:
+        if name in map(str.lower, options.kept):
+            raise Xgb2SqlError(
+                f"{flag(name)} adds the column {name}. Leave it out of {flag('keep')}."
+            )
+    return {dialect.identifier(name): sql for name, sql in added.items()}
+
+
+def row_filter(job: Job) -> tuple[str, ...]:
+    """SQL for the condition of --where, if there is one."""
+    if job.options.where is None:
+        return ()
+    return (job.dialect.escaped(job.dialect.sql(_parsed(job, job.options.where, flag("where")))),)
 
 
 def result_columns(job: Job) -> list[str]:
-    """SQL for the name of each column of the result. With --keep '*', only the last ones hold."""
-    named = [*job.options.kept, *(output.name for output in job.outputs)]
-    return [*map(job.dialect.identifier, named), *version_column(job)]
+    """SQL for the name of each column of the result. Those of --keep '*' are not known."""
+    kept = () if job.options.kept == ("*",) else _kept(job)
+    return [*kept, *(job.dialect.identifier(output.name) for output in job.outputs), *stamps(job)]
 
 
 def column_values(job: Job) -> dict[int, str]:
@@ -104,7 +115,11 @@ def option_for(job: Job, index: int) -> str:
 
 def expression(job: Job, index: int) -> exp.Expr:
     """The user's SQL for a column, parsed."""
-    dialect, sql = job.dialect, job.scorer.expressions[index]
+    return _parsed(job, job.scorer.expressions[index], option_for(job, index))
+
+
+def _parsed(job: Job, sql: str, option: str) -> exp.Expr:
+    dialect = job.dialect
     try:
         # On its own, a REPLACE(...) would be taken for a statement.
         (query,) = sqlglot.parse(f"SELECT {storable(sql)}", read=dialect.sqlglot)
@@ -113,7 +128,7 @@ def expression(job: Job, index: int) -> exp.Expr:
         parsed = None
     if not isinstance(parsed, exp.Condition | exp.Subquery):
         raise Xgb2SqlError(
-            f"{option_for(job, index)}: {sql!r} is not one expression in {dialect.title}'s SQL. "
+            f"{option}: {sql!r} is not one expression in {dialect.title}'s SQL. "
             f"A column's name may need quotes: {dialect.identifier('unit price')}."
         )
     parsed = parsed.pop()

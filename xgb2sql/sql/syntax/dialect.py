@@ -230,6 +230,10 @@ class Dialect(Facts):
     substitutes_aliases: ClassVar[bool] = False
     # Whether a view scores each row in a lateral subquery, so that a filter passes the fences.
     lateral_views: ClassVar[bool] = False
+    # Whether a CTE may have a WITH of its own.
+    nests_ctes: ClassVar[bool] = True
+    # What a check that reads no table cannot show on this engine.
+    check_caveats: ClassVar[tuple[str, ...]] = ()
     # What joins a row to its explanation: see sql/explain/stages.py. None refuses explanations.
     row_key: ClassVar[Literal["bins", "number", "none"] | None] = None
 
@@ -284,7 +288,7 @@ class Dialect(Facts):
         return relation
 
     def now(self, updated: bool) -> str:
-        """The time, for a table whose rows are `updated` in place or for one that is made anew."""
+        """The time. `updated` is for dbt's incremental models, whose tables may differ in kind."""
         return "CURRENT_TIMESTAMP"
 
     # Reading the SQL back, to run it in DuckDB

@@ -19,9 +19,10 @@ class Query:
     ctes: tuple[Cte, ...]
     final: Lines
 
-    def then(self, name: str, following: "Query") -> "Query":
+    def then(self, name: str, following: "Query", materialized: bool = False) -> "Query":
         """`following`, in which this query's rows go by `name`."""
-        return Query((*self.ctes, Cte(name, self.final), *following.ctes), following.final)
+        own = Cte(name, self.final, materialized)
+        return Query((*self.ctes, own, *following.ctes), following.final)
 
     def nested(self) -> "Query":
         """The same, with its steps' names hidden from whatever is chained to it."""
@@ -56,6 +57,12 @@ def select(columns: Iterable[str], relation: str | None, *clauses: str) -> Query
     *earlier, last = columns
     listed = indented([*(f"{column}," for column in earlier), last])
     return Query((), ("SELECT", *listed, *([f"FROM {relation}"] if relation else []), *clauses))
+
+
+def where(conditions: Sequence[str]) -> Lines:
+    if len(conditions) > 1:
+        conditions = [f"({condition})" for condition in conditions]
+    return (f"WHERE {' AND '.join(conditions)}",) if conditions else ()
 
 
 def aliased(sql: str, name: str) -> str:

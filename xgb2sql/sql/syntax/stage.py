@@ -6,7 +6,7 @@ from typing import Any
 
 from xgb2sql.sql.syntax.dialect import Dialect
 from xgb2sql.sql.syntax.names import Names
-from xgb2sql.sql.syntax.query import Cte, Lines, Query, aliased, select
+from xgb2sql.sql.syntax.query import Cte, Lines, Query, aliased, select, where
 
 
 @dataclass(frozen=True)
@@ -18,6 +18,7 @@ class Stage:
     kept: Sequence[str] = ()  # SQL that is selected as it is, before the columns, such as *
     relation: str | None = None  # what it reads in place of the stage before; "" for nothing
     clauses: Lines = ()  # what follows its FROM, such as a join
+    conditions: Sequence[str] = ()  # for its WHERE, which follows those clauses
     joined: Sequence[str] = ()  # the columns that a join brings
     # For each column that is a sum, those of its terms that are expressions of their own.
     terms: Mapping[str, Sequence[str]] = field(default_factory=dict)
@@ -55,7 +56,7 @@ def chained(stages: Iterable[Stage], dialect: Dialect, relation: str = "") -> Qu
         columns = [*stage.kept, *(aliased(sql, name) for name, sql in stage.columns.items())]
         fence = [dialect.fence] if stage.fenced and dialect.fence else []
         read = relation if stage.relation is None else stage.relation
-        body = select(columns, read, *stage.clauses, *fence).final
+        body = select(columns, read, *stage.clauses, *where(stage.conditions), *fence).final
         ctes.append(Cte(relation := stage.name, body, stage.materialized))
     return Query(tuple(ctes[:-1]), ctes[-1].body)
 
