@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 export PATH := $(abspath $(VENV))/bin:$(PATH):$(CURDIR)/.venv-dbt/bin
 
-.PHONY: demo test quick engines lint bench downsampling reasons dbt-example
+.PHONY: demo test quick engines older lint bench downsampling reasons dbt-example
 
 demo: $(VENV)/has-examples
 	$(VENV)/bin/python examples/demo.py
@@ -16,6 +16,12 @@ quick: $(VENV)/has-test
 	$(VENV)/bin/pytest -q -n 2 -m 'not slow and not thorough'
 
 engines: $(VENV)/has-engines .venv-dbt/bin/dbt .engines/mysql .engines/trino
+
+# The oldest releases that we support, of the engines whose releases differ most.
+older: $(VENV)/has-test $(VENV)/has-engines .engines/older-mysql .engines/older-packages
+	XGB2SQL_OLDER=1 PYTHONPATH=$(CURDIR)/.engines/older-packages $(VENV)/bin/pytest -q -n 2 \
+		--dist loadgroup -k 'spark or clickhouse or mysql' \
+		tests/oldest_servers.py tests/test_servers.py tests/test_nightly.py
 
 lint: $(VENV)/has-lint
 	$(VENV)/bin/ruff check .
@@ -46,6 +52,13 @@ $(VENV)/has-%: pyproject.toml | $(VENV)/bin/pip
 # Servers that PyPI lacks. https://mamba.readthedocs.io says how to get micromamba.
 .engines/%:
 	micromamba create -q -y -p $(CURDIR)/$@ -c conda-forge $*-server || { rm -rf $@; false; }
+
+.engines/older-mysql:
+	micromamba create -q -y -p $(CURDIR)/$@ -c conda-forge mysql-server=8.4 || { rm -rf $@; false; }
+
+# chdb 3.7.2 is ClickHouse 25.8.
+.engines/older-packages: | $(VENV)/bin/pip
+	$(VENV)/bin/pip install -q --no-deps --target $@ chdb==3.7.2 'pyspark==3.5.*' || { rm -rf $@; false; }
 
 # dbt pins packages that mypy needs newer. Installing 1.12 downloads a program from outside PyPI.
 # dbt-sqlite's own pins would hold the other adapters back.

@@ -244,6 +244,7 @@ def test_files_go_under_the_projects_paths(cli, saved, encoding):
         "xgb2sql.yml",
         "transform",
         "lib",
+        ".gitattributes",
         "checks",
     }
 

@@ -1,6 +1,7 @@
 """xgb2sql.yml: what it records, what people do to it, and the commands that read it."""
 
 import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -123,7 +124,9 @@ def test_what_people_write_reaches_the_generated_files(cli):
 def test_flags_replace_the_options_and_leave_the_rest_as_typed(cli, encoding, newline):
     RECORD.write_text(EDITED, encoding, newline=newline)
     result = cli("dbt", "model.json", *FLAGS, "--keep", "id", "--class-labels", "no,yes")
-    assert result.stderr.splitlines() == [
+    *notes, warning = result.stderr.splitlines()
+    assert warning.startswith("Warning: scores has lost its recorded negative_fraction.")
+    assert notes == [
         'Note: scores: dialect changes from unset to "duckdb".',
         'Note: scores: keep changes from ["id", "stamp"] to "id".',
         "Note: scores: negative_fraction changes from 0.1 to unset.",
@@ -275,4 +278,111 @@ def test_the_dialect_comes_from_the_profile_and_nothing_else_does(cli, outputs, 
     assert ("Choose with --dialect" in result.stderr) == (dialect is None)
     Path("profiles.yml").write_text("")
     assert "hunter2" not in result.output + str(snapshot())
+    assert cli("dbt", "--check").exit_code == 0
+
+
+CHOSEN = ["--threshold", 0.2, "--train-rate", 0.5, "--true-rate", 0.1, "--fail-unseen", 0.1]
+
+
+def test_promoting_a_model_changes_nothing_else(cli, saved):
+    cli("dbt", "model.json", *FLAGS, *CHOSEN)
+    before = recorded()
+    zoo.case("binary").booster[:3].save_model("v2.json")
+    result = cli("dbt", "--name", "scores", "--model", "v2.json")
+    assert result.exit_code == 0
+    assert "keeps train_rate: 0.5" in result.stderr
+    assert "Warning" not in result.stderr
+    assert recorded() == before | {"model": "v2.json"}
+    assert cli("dbt", "v2.json", *FLAGS, *CHOSEN, "--check").exit_code == 0
+
+    cli("dbt", "--name", "scores", "--model", "model.json", "--train-rate", 0.4)
+    assert recorded() == before | {"train_rate": 0.4}
+
+
+def test_promoting_from_python_a_file_or_a_live_model(cli):
+    cli("dbt", "model.json", *FLAGS, *CHOSEN)
+    (new := zoo.case("binary").booster[:3]).save_model("v2.json")
+    wanted = xgb2sql.compile(new, threshold=0.2, train_rate=0.5, true_rate=0.1).fingerprint
+    for model in "v2.json", new:
+        xgb2sql.write_dbt(model=model, name="scores")
+        assert wanted in Path("macros/score_scores.sql").read_text()
+        assert recorded()["fail_unseen"] == 0.1
+
+    # The live model's options went into its saved predictor, and so go with it.
+    last_line = cli("dbt", "--name", "scores", "--model", "v2.json").stderr.splitlines()[-1]
+    assert last_line.startswith("Warning: scores no longer has")
+    assert "threshold" in last_line
+
+
+def test_the_form_that_replaces_all_options_ends_with_a_warning(cli):
+    assert "Warning" not in cli("dbt", "model.json", *FLAGS, *CHOSEN).stderr
+    *_, last_line = lines = cli("dbt", "model.json", *FLAGS).stderr.splitlines()
+    assert [line for line in lines if line.startswith("Warning:")] == [last_line]
+    for word in "threshold", "true_rate", "fail_unseen", "xgb2sql dbt --name scores --model FILE":
+        assert word in last_line
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ("--model model.json", "--name is needed"),
+        ("--model model.json --name score", "Did you mean 'scores'"),
+        ("--model absent.json --name scores", "absent.json"),
+        ("--model model.json --name scores --ref other", "Leave out MODEL, --ref"),
+        ("model.json --model model.json --name scores", "Leave out MODEL"),
+    ],
+)
+def test_a_promotion_that_is_refused_changes_nothing(cli, refused, flags, message):
+    cli("dbt", "model.json", *FLAGS)
+    before = snapshot()
+    assert message in refused("dbt", *flags.split())
+    assert snapshot() == before
+
+
+@pytest.mark.parametrize(
+    "spelling",
+    [
+        "{{{{ env_var('NOT_SET', '{0}') }}}}",
+        '{{{{env_var("NOT_SET", default="{0}") | as_text}}}}',
+        "{{{{ env_var('NOT_SET', env_var('SET_{0}')) | lower }}}}",
+        "{{{{ env_var('SET_{0}', 'unused') | lower }}}}",
+    ],
+)
+def test_env_var_in_the_settings_that_are_read(cli, monkeypatch, spelling):
+    for word in "shop", "prod", "postgres", "marts":
+        monkeypatch.setenv(f"SET_{word}", word.upper())
+    shop, prod, postgres, marts = map(spelling.format, ("shop", "prod", "postgres", "marts"))
+    outputs = {"dev": {"type": "duckdb"}, "prod": {"type": postgres}}
+    settings = {"name": "shop", "profile": shop, "model-paths": [f"sql/{marts}"]}
+    Path("dbt_project.yml").write_text(yaml.safe_dump(settings))
+    Path("profiles.yml").write_text(yaml.safe_dump({"shop": {"target": prod, "outputs": outputs}}))
+    assert cli("dbt", "model.json", "--name", "scores", "--ref", "features").exit_code == 0
+    assert recorded()["dialect"] == "postgres"
+    assert Path("sql/marts/scores.sql").exists()
+
+
+@pytest.mark.parametrize("jinja", ["{{ env_var('NOT_SET') }}", "{{ var('x') }}", "{% if x %}"])
+def test_a_folder_that_cannot_be_worked_out_is_refused(refused, jinja):
+    Path("dbt_project.yml").write_text(yaml.safe_dump({"name": "shop", "model-paths": [jinja]}))
+    assert "must be set or have a default" in refused("dbt", "model.json", *FLAGS)
+
+
+def test_git_is_told_to_fold_the_long_files(cli):
+    theirs = b"*.csv binary\r\nscores_matches_xgboost.sql -linguist-generated"
+    Path(".gitattributes").write_bytes(theirs)
+    for flags in [], ["--margin"]:
+        cli("dbt", "model.json", *FLAGS[:-1], *flags)
+    assert Path(".gitattributes").read_bytes().startswith(theirs + b"\r\n")
+    assert len(Path(".gitattributes").read_bytes().splitlines()) == 3
+
+    subprocess.run(["git", "init", "-q"], check=True)
+    files = [
+        "macros/moved/score_scores.sql",
+        "tests/scores_matches_xgboost.sql",
+        "models/scores.sql",
+    ]
+    said = subprocess.check_output(["git", "check-attr", "linguist-generated", *files], text=True)
+    assert [line.split()[-1] for line in said.splitlines()] == ["true", "unset", "unspecified"]
+
+    Path(".gitattributes").unlink()  # a project that does without it is not out of date
     assert cli("dbt", "--check").exit_code == 0

@@ -117,3 +117,28 @@ def test_the_next_run_removes_the_drafts_of_a_killed_one(cli, saved, output):
         path.touch()
     assert cli(*command).exit_code == 0
     assert set(Path("out").glob(".*")) == others
+
+
+@pytest.mark.parametrize("trouble", [KeyboardInterrupt, PermissionError(13, "Permission denied")])
+@pytest.mark.parametrize(
+    ("method", "count"), [("replace", 1), ("replace", 2), ("replace", 3), ("unlink", 2)]
+)
+def test_a_run_that_stops_between_the_renames_leaves_the_old_set(
+    tmp_path, monkeypatch, trouble, method, count
+):
+    old = {name: name.encode() for name in ("1.sql", "3.sql", "4.sql", "5.sql")}
+    for name, content in old.items():
+        (tmp_path / name).write_bytes(content)
+    honest, calls = getattr(Path, method), []
+
+    def stopping(path, *arguments, **settings):
+        honest(path, *arguments, **settings)
+        calls.append(path)
+        if len(calls) == count:
+            raise trouble
+
+    monkeypatch.setattr(Path, method, stopping)
+    new = {Destination(tmp_path / f"{n}.sql", Kind("SQL", (".sql",))): b"new" for n in (1, 2, 3)}
+    with pytest.raises((KeyboardInterrupt, Xgb2SqlError)):
+        write_files(new, remove=[tmp_path / "4.sql", tmp_path / "5.sql"])
+    assert {path.name: path.read_bytes() for path in tmp_path.iterdir()} == old

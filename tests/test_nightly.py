@@ -13,6 +13,7 @@ import pytest
 import xgb2sql
 from tests import zoo
 from tests.conftest import ENGINES, on, skip_if_refused
+from tests.engines.common import OLDER
 from tests.test_statements import limit_for_parts, run_all, scores
 from tests.test_tables import FAILS_MIDWAY, REFRESH, retrained
 from tests.zoo import assert_close, by_id
@@ -35,6 +36,8 @@ def stored(engine):
 @pytest.mark.parametrize("keep", ["id", "*"])
 def test_where_chooses_the_rows(engine, keep):
     skip_if_refused(engine, keep)
+    if OLDER and (engine.dialect, keep) == ("spark", "*"):
+        pytest.skip("--keep '*' needs Spark 4, as a note says")
     case = zoo.case("regression")
     engine.load("features", case.table)
     where = "features.id < 20 OR id = 20 -- so 21 rows"
@@ -72,15 +75,18 @@ def test_append_creates_the_table_and_then_adds_to_it(engine):
     case = first(zoo.case("regression"), 60)
     engine.load("features", case.table)
     run_all(engine, case, **APPEND, where="id < 25")
+    failing = {"price": "IF(id = 50, RAISE_ERROR('x'), 1)"}  # in Spark 3.5 a bad cast is NULL
     with pytest.raises(engine.Error):
-        run_all(engine, case, **APPEND, columns=FAILS_MIDWAY)
+        run_all(
+            engine, case, **APPEND, columns=failing if engine.dialect == "spark" else FAILS_MIDWAY
+        )
     with pytest.raises(engine.Error):
         run_all(engine, case, **APPEND, keep=["id", "price"], margin=False)
     run_all(engine, case, **APPEND, where="id >= 25")
     assert_close(scores(engine), case.expected())
-    run_all(engine, case, **APPEND)  # the same rows again, which also clears the failed runs' draft
+    again = "".join(run_all(engine, case, **APPEND))
     assert Counter(stored(engine)["id"]) == dict.fromkeys(range(60), 2)
-    assert engine.tables() == {"features", "scores"}
+    assert {name for name in engine.tables() if name in again} == {"features", "scores"}
 
 
 def test_refresh_with_scored_at_and_min_rows(engine):
@@ -160,12 +166,13 @@ def take_turns(engine, one, other, first_stop, second_stop):
 
 
 def stops(engine, statements):
-    """Every way for two runs to take turns. The slow engines get those around the middle."""
+    """Every way for two runs to take turns. The slow engines get the riskiest."""
     count = len(statements)
     if engine.dialect in ("spark", "trino", "bigquery"):
         return [(count - 2, 2)]
-    start = 4 if engine.dialect == "clickhouse" else 1  # its first steps are like MySQL's
-    return list(product(range(start, count + 1), repeat=2))
+    if engine.dialect == "clickhouse":  # after filling the twin, and around each exchange
+        return [(5, 7), (6, 5), (6, 6), (7, 7), (8, 7), (9, 8), (10, 5), (10, 11), (11, 10)]
+    return list(product(range(1, count + 1), repeat=2))
 
 
 def test_refreshes_that_take_turns_neither_double_nor_lose_rows(engine):

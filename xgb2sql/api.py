@@ -98,13 +98,14 @@ def inspect(model: ModelSource, **options: Any) -> Summary:
 def write_dbt(model: ModelSource = None, **options: Any) -> DbtChanges:
     """Write or update a dbt model. The result is true if any file changed, or would.
 
-    Without `model`, do that for every model that the project's xgb2sql.yml lists.
+    Without `model`, do that for every model that the project's xgb2sql.yml lists. With `model` and
+    `name` but no `ref` or `source`, put it in a listed one's place, and keep that one's options.
     """
-    if model is None:
-        from xgb2sql.dbt.commands import regenerate
+    from xgb2sql.dbt.commands import regenerate, with_recorded
 
+    if model is None:
         return regenerate(options)
-    predictor, rest = _split(model, options)
+    predictor, rest = _split(model, with_recorded(options))
     return predictor.write_dbt(**rest)
 
 

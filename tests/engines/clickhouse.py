@@ -3,7 +3,7 @@ from importlib.util import find_spec
 
 import pyarrow as pa
 
-from tests.engines.common import require
+from tests.engines.common import OLDER, require
 
 
 class ClickHouse:
@@ -23,7 +23,8 @@ class ClickHouse:
         with tempfile.NamedTemporaryFile(dir=self.folder) as file:
             with pa.ipc.new_file(file.name, table.schema) as writer:
                 writer.write_table(table)
-            self.run(f"CREATE OR REPLACE TABLE {name} AS SELECT * FROM file('{file.name}', Arrow)")
+            rows = f"SELECT * FROM file('{file.name}', Arrow)"
+            self.run(f"CREATE OR REPLACE TABLE {name} ORDER BY () AS {rows}")
 
     def run(self, sql):
         if not (data := self.session.query(sql, "ArrowStream").bytes()):
@@ -40,5 +41,6 @@ class ClickHouse:
         for name in self.run("SELECT name FROM system.databases WHERE engine = 'Atomic'").get(
             "name", ()
         ):
-            self.run(f'DROP DATABASE "{name}" SYNC')
+            # In chdb 3.7 the files are never removed, and SYNC would wait for that.
+            self.run(f'DROP DATABASE "{name}"' + " SYNC" * (not OLDER))
         self.run("CREATE DATABASE shop ENGINE = Atomic; USE shop")  # as on a server

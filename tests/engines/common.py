@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 INSTALLED = Path(__file__).parents[2] / ".engines"  # by make engines
+OLDER = bool(os.environ.get("XGB2SQL_OLDER"))  # make older sets it, and puts their packages first
 
 
 def require(present, remedy):

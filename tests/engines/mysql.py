@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from importlib.util import find_spec
 from pathlib import Path
 
-from tests.engines.common import columns_of, program, require
+from tests.engines.common import OLDER, columns_of, program, require
 
 TYPES = {"double": "DOUBLE", "float": "FLOAT", "int64": "BIGINT", "bool": "BOOL", "string": "TEXT"}
 TYPES |= {"timestamp[us]": "DATETIME(6)", "date32[day]": "DATE"}
@@ -22,7 +22,7 @@ class MySQL:
 
         self.socket, self.Error = socket, pymysql.Error
         self.connection = self.connect(database=None)
-        self.run("DROP DATABASE IF EXISTS shop; CREATE DATABASE shop; USE shop")
+        self.run("DROP DATABASE IF EXISTS shop; CREATE DATABASE shop CHARSET utf8mb4; USE shop")
 
     def connect(self, database="shop"):
         import pymysql
@@ -68,7 +68,7 @@ def _stored(value, kind):
 @contextmanager
 def mysql_server():
     """A throw-away server without a network. Yields its socket."""
-    mysqld = program("mysql", "mysqld")
+    mysqld = program("older-mysql" if OLDER else "mysql", "mysqld")
     require(mysqld and find_spec("pymysql"), "MySQL is missing: make engines")
     with tempfile.TemporaryDirectory() as folder:
         command = [mysqld, "--no-defaults", f"--user={getpass.getuser()}"]

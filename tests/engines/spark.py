@@ -17,6 +17,7 @@ class Spark:
             "Spark is missing: install Java 17 or later, and make engines",
         )
         os.environ["SPARK_LOCAL_IP"] = "127.0.0.1"
+        from py4j.protocol import Py4JJavaError
         from pyspark.errors import PySparkException
         from pyspark.sql import SparkSession
 
@@ -29,7 +30,7 @@ class Spark:
             "spark.sql.shuffle.partitions": "1",
             "spark.sql.warehouse.dir": str(folder / "warehouse"),
         }
-        self.folder, self.Error = folder, PySparkException
+        self.folder, self.Error = folder, (PySparkException, Py4JJavaError)
         self.session = SparkSession.builder.master("local[1]").config(map=settings).getOrCreate()
         self.session.sparkContext.setLogLevel("OFF")
 

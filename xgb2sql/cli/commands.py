@@ -8,6 +8,7 @@ from xgb2sql.cli.flags import command
 from xgb2sql.cli.shell import CHECK_FAILED, Flag, emit, progress_bar
 from xgb2sql.common.errors import Xgb2SqlError, flag_of
 from xgb2sql.dbt.target import drift_name, part_name, terms_name
+from xgb2sql.options.dbt import MODEL
 from xgb2sql.options.declaration import taken_by
 from xgb2sql.options.reports import OUTPUT
 from xgb2sql.sql.publish.script import write_statements
@@ -63,12 +64,27 @@ def inspect(model: str, json: bool = False, **options: Any) -> None:
     emit(summary.to_json() if json else summary)
 
 
-@command("dbt", xgb2sql.write_dbt, needs_model=False)
-def dbt(model: str | None = None, **options: Any) -> int:
+PROMOTED = Flag(
+    ["--model", "promoted"],
+    MODEL,
+    metavar="FILE",
+    help="Put this model in the place of the one recorded as --name, and keep its options.",
+)
+
+
+@command("dbt", xgb2sql.write_dbt, PROMOTED, needs_model=False)
+def dbt(model: str | None = None, promoted: str | None = None, **options: Any) -> int:
     """Add the model to a dbt project, with docs and tests.
 
     Its options are recorded in xgb2sql.yml. Without MODEL, regenerate every model listed there.
     """
+    if promoted is not None:
+        if model is not None or options.keys() & {"ref", "source"}:
+            raise Xgb2SqlError(
+                "--model replaces a model that xgb2sql.yml records, and keeps what it scores. "
+                "Leave out MODEL, --ref and --source."
+            )
+        model = promoted
     changes, check = xgb2sql.write_dbt(model, **options), options.get("check")
     for path in changes.written:
         emit(f"{'out of date' if check else 'wrote'}  {path}")

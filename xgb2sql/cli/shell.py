@@ -46,7 +46,7 @@ class Command(click.Command):
                 click.echo(f"Error: {error}", err=True)
                 context.exit(BAD_INPUT)
         for message in dict.fromkeys(str(warning.message) for warning in caught):
-            click.echo(f"Note: {message}", err=True)
+            click.echo(message if message.startswith("Warning:") else f"Note: {message}", err=True)
         context.exit(status or 0)
 
     def format_options(self, context: click.Context, formatter: click.HelpFormatter) -> None:

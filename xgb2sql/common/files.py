@@ -56,7 +56,10 @@ class Destination:
 
 
 def write_files(contents: Mapping[Destination, bytes], remove: Collection[Path] = ()) -> None:
-    """Write every file beside its place, and only then move them all in."""
+    """Write every file beside its place, and only then move them all in.
+
+    An error or Ctrl-C while they move puts the old ones back, so the set is never a mix.
+    """
     for path in remove:
         with _writing(path):
             _require_writable(path)
@@ -68,15 +71,37 @@ def write_files(contents: Mapping[Destination, bytes], remove: Collection[Path] 
                     _pour(path, content)
                 else:
                     drafts[path] = _draft(path.resolve(), content, undo)
-        for path, draft in drafts.items():
+        moves = {path.resolve(): draft for path, draft in drafts.items()}
+        backups = [_backed_up(path, undo) for path in [*moves, *remove]]
+        for path, draft in moves.items():
             with _writing(path):
-                draft.replace(path.resolve())
+                draft.replace(path)
+        for path in remove:
+            with _writing(path):
+                path.unlink()
         undo.pop_all()
-    for path in remove:
-        with _writing(path):
-            path.unlink()
+    for backup in backups:
+        backup.unlink(missing_ok=True)
     for path in map(Path.resolve, [*drafts, *remove]):
         remove_abandoned_drafts(path.parent, glob.escape(path.name))
+
+
+def _backed_up(path: Path, undo: ExitStack) -> Path:
+    """Have `undo` make the file what it is now. Its copy is named, and cleared, as a draft is."""
+    backup = path.with_name(f".{path.name}.old.{os.getpid()}.draft")
+    if not path.exists():
+        undo.callback(path.unlink, missing_ok=True)
+        return backup
+    undo.callback(backup.unlink, missing_ok=True)
+    with _writing(path):
+        shutil.copy2(path, backup, follow_symlinks=False)
+    undo.callback(_restore, backup, path)
+    return backup
+
+
+def _restore(backup: Path, path: Path) -> None:
+    with _writing(path):
+        shutil.move(backup, path)
 
 
 def remove_abandoned_drafts(folder: Path, pattern: str) -> None:

@@ -1,6 +1,7 @@
 """The two ways in: a model with its options, or all that xgb2sql.yml lists."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -15,20 +16,56 @@ from xgb2sql.dbt.record import KEYS, Entry, Record
 from xgb2sql.dbt.target import RECORD, Target
 from xgb2sql.frontends import read, saved
 from xgb2sql.ir.fingerprint import fingerprint
+from xgb2sql.ir.scorer import Scorer
 from xgb2sql.options import ModelOptions, SqlOptions, as_names
 from xgb2sql.options.dbt import RunOptions, TargetOptions, TeamKeys
 from xgb2sql.options.declaration import declared
 from xgb2sql.options.verification import Rows
 
+# Options that describe one run of training, and may not hold for the next.
+OF_ONE_TRAINING = (
+    "train_rate",
+    "negative_fraction",
+    "base_score",
+    "iterations",
+    "categories",
+    "feature_names",
+    "model_version",
+)
+
+
+def with_recorded(options: Mapping[str, Any]) -> dict[str, Any]:
+    """Without `ref` or `source`, a model takes a recorded one's place, and keeps its options."""
+    run = RunOptions.among(options)
+    if run.name is None or options.keys() & {"ref", "source"}:
+        return dict(options)
+    record = Record(Project(Path(run.project_dir), run.check).folder)
+    if not (entry := record.entry(run.name)):
+        known = f"{suggest(run.name, record.names)} " if record.names else ""
+        raise Xgb2SqlError(
+            f"{record.path} lists no {run.name!r}. {known}Say what to score, with one of "
+            f"{flag('ref', 'MODEL')} and {flag('source', 'SOURCE.TABLE')}, to add it."
+        )
+    kept = {key: entry[key] for key in entry if key not in {"model", *declared(TeamKeys), *options}}
+    if dated := [key for key in kept if key in OF_ONE_TRAINING]:
+        note(
+            f"{run.name} keeps {', '.join(f'{key}: {kept[key]}' for key in dated)}. If that does "
+            f"not hold for the new model, change it in {RECORD}, and run xgb2sql dbt."
+        )
+    return kept | dict(options)
+
 
 def write(compiled: Compiled, rows: Rows, options: Mapping[str, Any]) -> DbtChanges:
+    options = with_recorded(options)
     run = RunOptions.among(options)
     if (name := run.name) is None:
         raise Xgb2SqlError(f"{flag('name')} is needed: the dbt model's name, such as churn_scores.")
     project = Project(Path(run.project_dir), run.check)
     record = Record(project.folder)
     before = record.entry(name)
-    entry = {key: options[key] for key in options if key in KEYS} | _among(before, TeamKeys)
+    # What decides a score comes from `compiled` alone.
+    entry = {key: options[key] for key in options if key in KEYS.keys() - declared(ModelOptions)}
+    entry |= _among(before, TeamKeys)
     entry["dialect"] = options.get("dialect") or _dialect(project, before.get("dialect"))
     target, settings = _settings(project, name, entry)
 
@@ -40,7 +77,7 @@ def write(compiled: Compiled, rows: Rows, options: Mapping[str, Any]) -> DbtChan
         entry["model"] = project.folder / target.stored_predictor
         content, recorded = _saved(compiled, entry["model"])
         if not run.check:
-            project.store(entry["model"], content)
+            project.store(entry["model"], content, folded=True)
     if not _is_file(target.reference):
         entry["reference"] = project.folder / target.stored_reference
 
@@ -49,7 +86,28 @@ def write(compiled: Compiled, rows: Rows, options: Mapping[str, Any]) -> DbtChan
         verify_chain(compiled, job, chain, rows)
     if (text := record.replaced(name, entry)) and not run.check:  # which is of the generated files
         project.store(record.path, text)
-    return project.update(run.force)
+    embedded = [] if run.check else _lost_with_the_file(before, job.scorer)
+    changes = project.update(run.force)
+    if embedded:
+        note(
+            f"Warning: {name} no longer has {', '.join(embedded)}, which its earlier predictor had "
+            "saved. Give them again, or save them with the new one."
+        )
+    if not run.check and (lost := record.lost(name, entry)):
+        note(
+            f"Warning: {name} has lost its recorded {', '.join(lost)}. To change only the model, "
+            f"restore {RECORD} and run: xgb2sql dbt --name {name} --model FILE"
+        )
+    return changes
+
+
+def _lost_with_the_file(before: Entry, new: Scorer) -> list[str]:
+    """Options such as a threshold, which a saved predictor holds in place of xgb2sql.yml."""
+    with suppress(Xgb2SqlError, KeyError):
+        old = Compiled(read(before["model"], ModelOptions()), ModelOptions()).scorer
+        # A plain model file can imply these two by itself.
+        return [key for key in old.settings if key not in (*new.settings, "iterations", "missing")]
+    return []
 
 
 def regenerate(options: Mapping[str, Any]) -> DbtChanges:

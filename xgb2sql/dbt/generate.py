@@ -68,9 +68,11 @@ def _files(
     for model in chain:
         hook = pre_hook(job, target, model)
         yield File("model-paths", f"{model.name}.sql", model_file(job, target, model, hook.text))
-        yield File("macro-paths", f"{model.macro}.sql", macro_file(job, model) + hook.macro)
+        yield File(
+            "macro-paths", f"{model.macro}.sql", macro_file(job, model) + hook.macro, folded=True
+        )
         for name, terms in term_files(job, target, model).items():
-            yield File("model-paths", f"{name}.sql", terms)
+            yield File("model-paths", f"{name}.sql", terms, folded=True)
     yield File("macro-paths", f"{target.guard}.sql", guard_file(job, target, chain))
     if text := range_test_file(job, target):
         yield File("macro-paths", f"test_{target.range_test}.sql", text)
@@ -79,7 +81,7 @@ def _files(
     if target.reference is not None:
         # Without a reference this is only a check, and the files are out of date.
         text = drift_model_file(job, target, reference) if reference else ""
-        yield File("model-paths", f"{target.drift}.sql", text)
+        yield File("model-paths", f"{target.drift}.sql", text, folded=True)
         yield File("test-paths", f"{target.name}_has_not_drifted.sql", drift_test_file(job, target))
 
 
@@ -97,7 +99,12 @@ def _parity_files(
     for text in () if confirmed else checks[0].not_covered:
         note(f"The parity test does not cover everything: {text}")
     return [
-        File("test-paths", f"{model.name}_matches_xgboost.sql", parity_file(job, model, check))
+        File(
+            "test-paths",
+            f"{model.name}_matches_xgboost.sql",
+            parity_file(job, model, check),
+            folded=True,
+        )
         for model, check in zip(chain, checks, strict=True)
     ]
 
@@ -117,5 +124,5 @@ def _reference(project: Project, job: Job, target: Target) -> Reference | None:
         )
     elif not project.check:
         note(f"There is no {source}, so the bins in {stored} stay as they are.")
-    project.store(stored, reference.to_json().encode())
+    project.store(stored, reference.to_json().encode(), folded=True)
     return reference

@@ -13,12 +13,15 @@ from typing import NamedTuple
 
 from xgb2sql.common.errors import Xgb2SqlError, flag, note
 from xgb2sql.common.files import Destination, Kind, read_bytes, write_files
+from xgb2sql.dbt.profile import rendered
 from xgb2sql.dbt.target import RECORD
 from xgb2sql.sql.publish.header import MARK
 
 DEFAULT_PATHS = {"model-paths": "models", "macro-paths": "macros", "test-paths": "tests"}
 STAMP = re.compile(rf"\W*{MARK} for dbt model (?P<owner>\w+)\..* Checksum (?P<checksum>\w+).*\n")
 OURS = Kind("a generated file", (".sql", ".yml", ".json"))  # by their names and stamps
+ATTRIBUTES = Kind("a list of attributes", start="")  # the user's too, and so only added to
+FOLDED = "linguist-generated=true gitlab-generated=true"  # for GitHub, and for GitLab
 FIRST_STAMP = "Do not edit. Checksum"
 
 
@@ -26,6 +29,7 @@ class File(NamedTuple):
     setting: str  # the setting in dbt_project.yml that says where it goes
     name: str
     text: str
+    folded: bool = False  # too long to read in a code review
 
 
 @dataclass(frozen=True)
@@ -61,14 +65,13 @@ class Project:
         self._folders: dict[str, list[Path]] = {}
         for setting, default in DEFAULT_PATHS.items():
             paths = settings.get(setting, [default])
-            plain = isinstance(paths, list) and all(
-                isinstance(p, str) and "{" not in p for p in paths
-            )
-            if not paths or not plain:
+            names = list(map(rendered, paths)) if isinstance(paths, list) else []
+            if not names or None in names:
                 raise Xgb2SqlError(
-                    f"{setting} in {file} is {paths!r}. Make it a list of folders, without Jinja."
+                    f"{setting} in {file} is {paths!r}. Make it a list of folders. Of Jinja, only "
+                    "env_var can be read, and its variable must be set or have a default."
                 )
-            self._folders[setting] = [folder / path for path in paths]
+            self._folders[setting] = [folder / str(name) for name in names]
 
         self._present = {
             setting: sorted(
@@ -83,6 +86,7 @@ class Project:
         self._wanted: dict[Path, str] = {}
         self._changed: dict[Path, str] = {}  # the owner of each that is to be written or removed
         self._stored: dict[Path, bytes] = {}
+        self._folded: list[str] = []
 
     @property
     def owners(self) -> set[str]:
@@ -104,12 +108,14 @@ class Project:
                 raise Xgb2SqlError(f"Two models need the file {path}. Rename {owner}.")
             wanted[path] = _stamped(file, owner)
         self._wanted |= wanted
+        self._folded += (file.name for file in files if file.folded)
         self._changed |= {p: owner for p in [*wanted, *ours] if self._texts.get(p) != wanted.get(p)}
         if self.check and any(FIRST_STAMP in self._texts[path].partition("\n")[0] for path in ours):
             note(f"Release 0.1 wrote the files of {owner}. Regenerating will update them.")
 
-    def store(self, path: Path, content: bytes) -> None:
+    def store(self, path: Path, content: bytes, folded: bool = False) -> None:
         """A file that is ours by its name, and has no stamp."""
+        self._folded += [path.name] * folded
         self._stored[path] = content
 
     def update(self, force: bool) -> DbtChanges:
@@ -119,9 +125,27 @@ class Project:
         if not self.check:
             for path, owner in () if force else self._changed.items():
                 _require_ours(path, self._texts.get(path), owner)
-            write_files({Destination(p, OURS): new for p, new in written.items()}, removed)
+            contents = {Destination(p, OURS): new for p, new in written.items()}
+            path = self.folder / ".gitattributes"
+            if contents and (attributes := _with_folded(path, self._folded, removed)):
+                contents[Destination(path, ATTRIBUTES)] = written[path] = attributes
+            write_files(contents, removed)
         unchanged = [path for path in [*self._wanted, *self._stored] if path not in written]
         return DbtChanges(list(written), removed, unchanged)
+
+
+def _with_folded(path: Path, names: list[str], removed: list[Path]) -> bytes | None:
+    """A .gitattributes that has a line for each of these files, or None if it needs no change.
+
+    A bare name matches in any folder, so the files can still be moved.
+    """
+    old = read_bytes(path) if path.exists() else b""
+    stale = {f"{file.name} {FOLDED}".encode() for file in removed}
+    lines = [line for line in old.splitlines() if line not in stale]
+    named = {word for line in lines for word in line.split()[:1]}
+    lines += (f"{name} {FOLDED}".encode() for name in names if name.encode() not in named)
+    end = b"\r\n" if b"\r\n" in old else b"\n"
+    return None if lines == old.splitlines() else b"".join(line + end for line in lines)
 
 
 def _holds(path: Path, content: bytes) -> bool:

@@ -80,6 +80,11 @@ class Record:
             f"changing {', '.join(changed)} for {name}. Edit it, and run xgb2sql dbt without MODEL."
         )
 
+    def lost(self, name: str, entry: Entry) -> list[str]:
+        """The recorded options of the model that this entry lacks."""
+        stated = _stated(entry)
+        return [key for key in self._models.get(name, {}) if key not in stated]
+
     @contextmanager
     def blamed(self, name: str) -> Iterator[None]:
         """What goes wrong here is mended in the file, so messages name its keys, not flags."""

@@ -39,13 +39,13 @@ SAME_COLUMNS = """\
 
 # The twin of a Distributed table would write to the old rows.
 FILL = """\
-INSERT INTO {twin} SELECT * FROM {draft}
+INSERT INTO {old} SELECT * FROM {draft}
 WHERE 0 = (
   SELECT throwIf(NOT endsWith(engine, 'MergeTree'), 'Only a MergeTree table can be refreshed.')
   FROM system.tables
   WHERE database = COALESCE({schema_name}, currentDatabase()) AND name = {table_name}
 ) AND 0 = (
-  SELECT throwIf(COUNT(*) > 0, 'Another run is refreshing the table.') FROM {twin}
+  SELECT throwIf(COUNT(*) > 0, 'Another run is refreshing the table.') FROM {old}
 ) AND """
 
 
@@ -57,26 +57,25 @@ def _has_the_new_rows(table: str, otherwise: str) -> str:
 
 
 class ClickHousePublisher(Publisher):
-    # No statement replaces all rows of a partitioned table. So they go into an empty twin, with the
+    # No statement replaces all rows of a partitioned table. So they go into {old}, an empty twin
+    # with the
     # same keys and settings, which then changes places with it. ClickHouse Cloud takes only one
     # pair of tables in a statement. https://clickhouse.com/docs/sql-reference/statements/exchange
     refresh = (
-        "DROP TABLE IF EXISTS {ready}, {full}, {twin}",
-        "CREATE TABLE {twin} AS {table}",
+        "DROP TABLE IF EXISTS {ready}, {full}, {old}",
+        "CREATE TABLE {old} AS {table}",
         FILL + SAME_COLUMNS,
         # The twin gets the name {full} only if this check passes, and so only then the name
         # {ready}. That holds even in a client that goes on after an error.
         "CREATE OR REPLACE TABLE {full}{properties} AS\n"
-        + _has_the_new_rows(
-            "{twin}", "The table did not take every new row, so the old rows stay."
-        ),
-        "EXCHANGE TABLES {full} AND {twin}",
+        + _has_the_new_rows("{old}", "The table did not take every new row, so the old rows stay."),
+        "EXCHANGE TABLES {full} AND {old}",
         "RENAME TABLE {full} TO {ready}",
         # There are no locks, so another run may have put its own tables under those names.
         _has_the_new_rows("{ready}", "Another run is refreshing the table."),
         "EXCHANGE TABLES {table} AND {ready}",
         _has_the_new_rows("{table}", "Another run refreshed the table meanwhile. Run this again."),
-        "DROP TABLE IF EXISTS {ready}, {full}, {twin}",
+        "DROP TABLE IF EXISTS {ready}, {full}, {old}",
     )
     append = ("INSERT INTO {table} SELECT * FROM {draft}\nWHERE " + SAME_COLUMNS,)
 
@@ -92,7 +91,7 @@ class ClickHousePublisher(Publisher):
 
     @property
     def words(self) -> dict[str, str]:
-        return super().words | {name: self.beside(name).sql() for name in ("twin", "full", "ready")}
+        return super().words | {name: self.beside(name).sql() for name in ("full", "ready")}
 
 
 class ClickHouseLookups(LookupWriter):

@@ -238,7 +238,6 @@ class PostgresPublisher(Publisher):
 
 class Postgres(Dialect):
     publisher = PostgresPublisher
-    plpgsql = True
     session_advice = (
         "Run SET jit = off first: Postgres's JIT pays only for a small model on millions of rows.",
     )

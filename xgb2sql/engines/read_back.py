@@ -11,7 +11,7 @@ from xgb2sql.sql.job import Job
 from xgb2sql.sql.query.source import expression
 from xgb2sql.sql.syntax.dialect import Dialect, raw
 
-EXACT = "(?i)_bin$|^(binary|case_sensitive|default|)$"  # collations that compare as DuckDB does
+EXACT = "(?i)_bin$|^(binary|case_sensitive|default)$"  # collations that compare as DuckDB does
 
 
 def for_duckdb(job: Job) -> Job:
@@ -48,7 +48,7 @@ def _in_duckdb(node: exp.Expr, dialect: Dialect) -> exp.Expr | None:
             is_double = "e" not in digits.lower() and dialect.number(0.1) == "0.1"
             return exp.Literal.number(digits + "e0") if is_double else None
         case exp.Cast():
-            return _cast(node, dialect)
+            return dialect.in_duckdb(node) or _cast(node, dialect)
         case exp.Div() if node.args.get("typed"):  # DuckDB's // truncates only integers, too
             return exp.IntDiv(this=node.left, expression=node.right)
         case exp.Div() if dialect.quotient_decimals:

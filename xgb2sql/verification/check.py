@@ -64,7 +64,7 @@ class Check:
             summary.append(f"SUM(CASE WHEN {self.chosen} THEN 1 ELSE 0 END) AS rows_explained")
         if self.dialect.nests_ctes:
             summed = scores.nested().then(SCORED, select(summary, SCORED))
-        else:
+        else:  # from dbt, `scores` is a macro's call, whose CTEs cannot join ours
             summed = select(summary, "(", *indented(scores.lines), f") AS {SCORED}")
         return self._probes(rows).then(PROBES, summed)
 

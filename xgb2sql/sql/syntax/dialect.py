@@ -57,8 +57,6 @@ class Dialect(Facts):
     # What users should do before they run a SELECT or read a view, which can change no setting.
     session_advice: ClassVar[tuple[str, ...]] = ()
 
-    plpgsql: ClassVar[bool] = False
-
     # Literals, names and casts
 
     def sql(self, node: exp.Expr, pretty: bool = False) -> str:

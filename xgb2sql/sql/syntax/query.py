@@ -18,6 +18,7 @@ class Cte(NamedTuple):
 class Query:
     ctes: tuple[Cte, ...]
     final: Lines
+    may_nest: bool = True  # its engine allows a WITH inside a CTE
 
     def then(self, name: str, following: "Query", materialized: bool = False) -> "Query":
         """`following`, in which this query's rows go by `name`."""
@@ -25,8 +26,8 @@ class Query:
         return Query((*self.ctes, own, *following.ctes), following.final)
 
     def nested(self) -> "Query":
-        """The same, with its steps' names hidden from whatever is chained to it."""
-        return Query((), self.lines)
+        """The same, with the names of its CTEs hidden from whatever is chained to it, if it may."""
+        return Query((), self.lines) if self.may_nest else self
 
     @property
     def lines(self) -> Lines:

@@ -58,7 +58,7 @@ def chained(stages: Iterable[Stage], dialect: Dialect, relation: str = "") -> Qu
         read = relation if stage.relation is None else stage.relation
         body = select(columns, read, *stage.clauses, *where(stage.conditions), *fence).final
         ctes.append(Cte(relation := stage.name, body, stage.materialized))
-    return Query(tuple(ctes[:-1]), ctes[-1].body)
+    return Query(tuple(ctes[:-1]), ctes[-1].body, dialect.nests_ctes)
 
 
 def unchanged(columns: Iterable[str]) -> dict[str, str]:
