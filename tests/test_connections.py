@@ -134,6 +134,16 @@ def test_other_shapes_of_the_query_with_the_users_own_predictions(engine, connec
     assert not xgb2sql.verify(case.booster, columns={"price": "price + 1"}, **options)
 
 
+@on("duck", "sqlite")
+def test_the_sample_is_of_the_rows_that_meet_where(engine, connection):
+    case = zoo.case("binary")
+    engine.load("t", case.table)
+    options = {"connection": connection, "table": "t", "sample": 50}
+    assert xgb2sql.verify(case.booster, where="t.id BETWEEN 60 AND 69", **options).rows == 10
+    with pytest.raises(xgb2sql.Xgb2SqlError, match="no rows that meet `where`"):
+        xgb2sql.verify(case.booster, where="id < 0", **options)
+
+
 def test_the_queries_are_few_and_only_read(sqlite, monkeypatch):
     monkeypatch.setattr(connected, "MIN_ROW_BYTES", 0)
     monkeypatch.setitem(connected.MAX_QUERIES_ON, "sqlite", 2)
@@ -220,6 +230,30 @@ def on_grades():
     rows = pd.DataFrame({"grade": ["a", "b", "c"] * 10})
     encoder = OneHotEncoder(handle_unknown="ignore", sparse_output=False)
     return make_pipeline(encoder, xgboost.XGBRegressor(n_estimators=2)).fit(rows, [5, 0, 1] * 10)
+
+
+def prepared(rows):
+    amount = pd.to_numeric(rows.amount, errors="coerce")
+    return pd.DataFrame({"month": pd.to_datetime(rows.day).dt.month, "amount": amount})
+
+
+@on("duck", "sqlite", "postgres", "mysql")
+def test_timestamps_and_numbers_stored_as_text(engine, connection, tmp_path):
+    days = pd.date_range("2024-01-01 08:00", periods=60, freq="5D")
+    listed = ", ".join(f"('{day}', '{i * 7 % 60}.5')" for i, day in enumerate(days))
+    engine.run("CREATE TABLE t (day TIMESTAMP, amount VARCHAR(9))")
+    engine.run(f"INSERT INTO t VALUES {listed}, (NULL, 'n/a')")
+    rows = as_training_reads(connection, "SELECT * FROM t")
+    features = prepared(rows)
+    model = xgboost.XGBRegressor(n_estimators=3).fit(features, features.fillna(0).prod(axis=1))
+    predictor = xgb2sql.compile(model, prepare=prepared, data=rows)
+    assert predictor.verify(connection=connection)
+    report = predictor.verify(connection=connection, table="t")
+    assert (report.ok, report.rows) == (True, 61), report
+
+    predictor.save(tmp_path / "saved.json")
+    report = xgb2sql.verify(tmp_path / "saved.json", connection=connection, table="t")
+    assert report.ok and "reads 61 rows of t" in report.method, report
 
 
 @on("postgres")

@@ -11,8 +11,8 @@ from xgb2sql.ir.outputs import Role, named, outputs_of
 from xgb2sql.sql.explain.tables import loads
 from xgb2sql.sql.job import Job
 from xgb2sql.sql.query.scoring import SOURCE, Scoring, scoring
-from xgb2sql.sql.query.source import column_values, expression, probe_names, table_name
-from xgb2sql.sql.syntax.query import Cte, Query, select
+from xgb2sql.sql.query.source import column_values, expression, probe_names, row_filter, table_name
+from xgb2sql.sql.syntax.query import Cte, Query, select, where
 from xgb2sql.sql.syntax.stage import unchanged
 from xgb2sql.verification.slices import Slices, position_of_sums
 from xgb2sql.verification.tally import CHOSEN
@@ -146,8 +146,9 @@ def _sliced(parts: Sequence[Scoring], relation: str, slices: Slices) -> Query:
 
 
 def first_rows(job: Job, columns: Sequence[str], size: int, *order: str) -> Query:
-    """A sample of the user's table."""
-    return select(columns, f"{table_name(job).sql()} AS {SOURCE}", *order, f"LIMIT {size}")
+    """A sample of those rows of the user's table that the SQL would score."""
+    clauses = *where(row_filter(job)), *order, f"LIMIT {size}"
+    return select(columns, f"{table_name(job).sql()} AS {SOURCE}", *clauses)
 
 
 def raw_values(job: Job) -> list[str]:

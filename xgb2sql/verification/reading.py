@@ -65,9 +65,9 @@ def require_numbers(job: Job, values: Mapping[int, Sequence[Any]]) -> None:
 def _as_read(job: Job, column: Column, sql: str) -> str:
     """SQL for a number as the scoring reads it, or for whether it knows a text as a label."""
     dialect, value = job.dialect, typed(column, sql, job.dialect)
-    if not column.is_text:
+    if not (column.is_text and column.coded):
         return value
-    known = dialect.among(value, ", ".join(map(dialect.member, column.labels or ())))
+    known = dialect.among(value, ", ".join(map(dialect.member, column.coded)))
     return f"CASE WHEN {known} THEN 1 ELSE 0 END"
 
 
@@ -107,8 +107,8 @@ def _misread_labels(
 ) -> Iterator[str]:
     for index, sql in column_values(job).items():
         column = job.scorer.columns[index]
-        labels = set(column.labels or ())
-        pairs = zip(raw[index], read[index], strict=True) if column.is_text else ()
+        labels = set(column.coded)
+        pairs = zip(raw[index], read[index], strict=True) if column.is_text and labels else ()
         misread = (x for x, known in pairs if isinstance(x, str) and bool(known) != (x in labels))
         if (text := next(misread, None)) is None:
             continue

@@ -61,7 +61,10 @@ def run(
         if obstacle or (on_table and tally.differing):
             reading = compare_reading(engine, job, rows.sample)
     if not tally.rows or (reading and not reading.rows):
-        raise Xgb2SqlError(f"{table} has no rows. Leave out {flag('table')} to generate some.")
+        rows_meant = f"rows that meet {flag('where')}" if job.options.where else "rows"
+        raise Xgb2SqlError(
+            f"{table} has no {rows_meant}. Leave out {flag('table')} to generate some."
+        )
 
     method = f"the {job.dialect.name} SQL, {feed.description}, against {oracle.name}"
     gaps = [] if expected else not_covered(job, own_rows)
