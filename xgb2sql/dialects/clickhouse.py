@@ -58,9 +58,9 @@ def _has_the_new_rows(table: str, otherwise: str) -> str:
 
 class ClickHousePublisher(Publisher):
     # No statement replaces all rows of a partitioned table. So they go into {old}, an empty twin
-    # with the
-    # same keys and settings, which then changes places with it. ClickHouse Cloud takes only one
-    # pair of tables in a statement. https://clickhouse.com/docs/sql-reference/statements/exchange
+    # with the same keys and settings, which then changes places with the table. ClickHouse Cloud
+    # takes only one pair of tables in a statement.
+    # https://clickhouse.com/docs/sql-reference/statements/exchange
     refresh = (
         "DROP TABLE IF EXISTS {ready}, {full}, {old}",
         "CREATE TABLE {old} AS {table}",

@@ -12,7 +12,6 @@ from xgb2sql.sql.job import Job
 from xgb2sql.sql.parts import Part
 from xgb2sql.sql.query.scoring import SOURCE, Scoring, scoring
 from xgb2sql.sql.query.source import Source, column_values
-from xgb2sql.sql.syntax.constants import constant_rows
 from xgb2sql.sql.syntax.dialect import Dialect
 from xgb2sql.sql.syntax.names import column
 from xgb2sql.sql.syntax.query import Query, select
@@ -93,7 +92,7 @@ def outcomes_query(scored: Scoring, relation: str, label: str, unknown: str = "N
         position, predicted, classes = "1", scores[0], ""
         unadjusted = f"{odds[0]} / ({odds[0]} + ({one} - {predicted}))" if odds else predicted
     else:
-        each = constant_rows([[str(i)] for i in range(len(scores))], ["xgb_class"], dialect)
+        each = dialect.constant_rows([[str(i)] for i in range(len(scores))], ["xgb_class"])
         position, predicted, classes = "xgb_class", _by_class(scores), f"\nCROSS JOIN ({each}) AS c"
         unadjusted = f"{_by_class(odds)} / ({inline_total(odds)})" if odds else predicted
     truth = class_position(job, label, unknown, dialect)
@@ -185,7 +184,7 @@ def measures_query(
     scores = labelled_scoring(job, part)
     outcomes = outcomes_query(scores, table.relation, label)
     if job.scorer.shifts:
-        offsets = constant_rows([["0"], [str(job.scorer.scores)]], ["xgb_offset"], dialect)
+        offsets = dialect.constant_rows([["0"], [str(job.scorer.scores)]], ["xgb_offset"])
         both = [
             "class_position + xgb_offset AS class_position",
             "CASE WHEN xgb_offset = 0 THEN predicted ELSE unadjusted END AS predicted",

@@ -13,7 +13,6 @@ from xgb2sql.sql.parts import Part
 from xgb2sql.sql.query.columns import cleaned, digits_in, number_in
 from xgb2sql.sql.query.scoring import SOURCE, Scoring, scoring
 from xgb2sql.sql.query.source import Source, column_values
-from xgb2sql.sql.syntax.constants import constant_rows
 from xgb2sql.sql.syntax.dialect import Dialect
 from xgb2sql.sql.syntax.query import Query, select
 
@@ -94,7 +93,7 @@ def slots_query(job: Job, bins: Mapping[int, Bins], relation: str, dialect: Dial
     """
     columns = watched(job)
     slots = {i: _slot(value(i), own, columns[i].labels or (), dialect) for i, own in bins.items()}
-    positions = constant_rows([[str(position)] for position in bins], ["xgb_column"], dialect)
+    positions = dialect.constant_rows([[str(position)] for position in bins], ["xgb_column"])
     return select(
         ["xgb_column", f"{_by_column(list(slots.items()))} AS slot"],
         relation,
@@ -136,7 +135,7 @@ def drift_query(counts: Query, reference: Reference, dialect: Dialect) -> Query:
             "COALESCE(SUM(c.n), 0) AS n",
             "SUM(CASE WHEN slot < 0 THEN c.n ELSE 0 END) AS outside",
         ],
-        f"({constant_rows(cells, names, dialect)}) AS r",
+        f"({dialect.constant_rows(cells, names)}) AS r",
         "LEFT JOIN xgb_counts AS c ON c.xgb_column = r.xgb_column AND ABS(c.slot) = r.bin",
         f"GROUP BY {keys}",
     )
