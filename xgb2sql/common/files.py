@@ -105,7 +105,7 @@ def _restore(backup: Path, path: Path) -> None:
 
 
 def remove_abandoned_drafts(folder: Path, pattern: str) -> None:
-    """Those that a killed run left, of the files that match."""
+    """Remove the drafts that a killed run left of the files that match the pattern."""
     for draft in folder.glob(f".{pattern}.*.draft"):
         process = draft.suffixes[-2][1:]
         with suppress(OSError, OverflowError):
@@ -161,7 +161,7 @@ def _is_stream(path: Path) -> bool:
 
 
 def _descriptor(path: Path) -> int | None:
-    """Ours that the path names, as /dev/stdout names 1."""
+    """The file descriptor of this process that the path names, as /dev/stdout names 1."""
     if path.name.isdecimal() and path.parent.resolve() == Path("/dev/fd").resolve():
         return int(path.name)
     linked = path.is_symlink() and path.exists()

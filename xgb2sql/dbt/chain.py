@@ -35,7 +35,7 @@ class PartModel:
 
     @property
     def term_models(self) -> list[str]:
-        """Those that hold the terms for explanations, if they do not fit in this one."""
+        """The dbt models that hold the terms for explanations, if those do not fit in this one."""
         return [terms_name(self.name, n + 1) for n in range(len(self.part.term_tables))]
 
     def scoring(self, job: Job, source: Source) -> Scoring:
@@ -47,7 +47,7 @@ class PartModel:
 
 
 def added_columns(target: Target) -> list[str]:
-    """Those that follow the outputs."""
+    """The columns that follow the scores in the finished table."""
     return [
         VERSION_COLUMN,
         *[TIME_COLUMN] * target.scored_at,

@@ -55,6 +55,6 @@ def _row_hash(job: Job, target: Target) -> str:
 
 
 def _signature(job: Job, target: Target) -> str:
-    """Changes with all that can change a row's columns, other than its own values."""
+    """A hash of the model and its output columns, so that a change of either rescores each row."""
     columns = [*job.options.kept, *(output.name for output in job.outputs), *added_columns(target)]
     return checksum(ascii([job.version, columns]))

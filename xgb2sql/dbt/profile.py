@@ -68,7 +68,7 @@ def profile_dialect(project: Path, profile: object) -> str | None:
 
 
 def _adapter(project: Path, profile: str | None) -> str | None:
-    """From the folder that dbt would look in, and the target that it would use."""
+    """The type of the target that dbt would use, from the profiles.yml that it would read."""
     if profile is None:
         return None
     beside = project if (project / "profiles.yml").exists() else Path("~/.dbt").expanduser()

@@ -291,7 +291,7 @@ def _jit_choice(job: Job, part: Part, query: Query, source: str) -> JitChoice:
 
 
 def _mean_depth(root: Node) -> float:
-    """Over the rows of training, or as if each split halved them."""
+    """The mean depth that the training rows reached. A split without covers halves its rows."""
     total, pending = 0.0, [(root, 1.0)]
     while pending:
         node, share = pending.pop()
@@ -317,7 +317,7 @@ def _do(code: str) -> str:
 
 
 def _arguments(job: Job) -> dict[str, str]:
-    """Their types, by name."""
+    """The types of a function's arguments, by name."""
     options, scorer = job.options, job.scorer
     reads = options.table is not None or options.kept or options.where is not None
     if reads or scorer.expressions.keys() - {scorer.offset}:

@@ -54,7 +54,7 @@ class Twig(NamedTuple):
 
 
 def twigs(trees: Iterable[Tree], bins: Mapping[int, Bins]) -> Iterator[Twig]:
-    """The splits must have their covers."""
+    """Every twig of these trees, whose splits must have their covers."""
     for tree in trees:
         pending: list[tuple[Node, dict[int, Condition]]] = [(tree.root, {})]
         while pending:

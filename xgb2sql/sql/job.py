@@ -52,9 +52,9 @@ class Job:
 
     @cached_property
     def terms(self) -> Terms:
-        """For explanations. From the trees as trained, since merged ones have no covers."""
+        """The terms for explanations. They come from unmerged trees, which have their covers."""
         return terms_of(fold(self.scorer.model, self.scorer).model, self.explained)
 
     def with_margins(self) -> "Job":
-        """For checks: a margin shows what a saturated probability or a class would hide."""
+        """The job with margins, which show a check what a saturated probability would hide."""
         return replace(self, options=replace(self.options, margin=True))

@@ -108,7 +108,7 @@ def check_statements(compiled: Compiled, job: Job, part: Part) -> list[str]:
 
 
 def make_check(compiled: Compiled, job: Job, part: Part) -> Check:
-    """For the part's query with margins."""
+    """The probe rows and conditions that check the part's query, when it gives margins too."""
     scorer, dialect = job.scorer, job.dialect
     trees = scorer.model.trees[part.trees.start : part.trees.stop]
     probes = probes_for(compiled, trees, part.merged_trees)
@@ -174,7 +174,7 @@ def _explanations(judge: Judge, shares: Array, scores: Answers, unscored: Array)
 
 
 def _all(conditions: list[str]) -> str:
-    """In groups, since a long chain of ANDs is deep for a parser."""
+    """The conditions joined by AND, in groups, since a long chain is too deep for a parser."""
     while len(conditions) > CONDITIONS_PER_GROUP:
         starts = range(0, len(conditions), CONDITIONS_PER_GROUP)
         conditions = [f"({_all(conditions[i : i + CONDITIONS_PER_GROUP])})" for i in starts]

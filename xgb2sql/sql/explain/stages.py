@@ -164,7 +164,7 @@ class ExplanationWriter:
 
 
 def _bin_of(value: str, feature: Feature, bins: Bins, skipped: str | None, dialect: Dialect) -> str:
-    """No time is spent on a row that meets the condition `skipped`."""
+    """SQL for the value's bin. A row that meets the condition `skipped` is not searched."""
     cases = [f"WHEN {value} IS NULL{f' OR {skipped}' if skipped else ''} THEN {MISSING_BIN}"]
     for number, code in enumerate(bins.codes, start=FIRST_BIN + 1):
         label = dialect.member(feature.labels[code] if feature.labels else code)

@@ -29,7 +29,7 @@ class Terms:
 
 
 def terms_of(model: Model, outputs: Sequence[int]) -> Terms:
-    """For these outputs. Each gets at least one term, so that the join loses no row."""
+    """The terms of these outputs. Each gets at least one, so that the join loses no row."""
     features = list(model.used)
     if model.trees and features:
         return _TwigWriter(model, outputs).terms()
@@ -120,7 +120,7 @@ class _TwigWriter:
         return fields | {"leaf_mean": "DOUBLE"}
 
     def _line(self, twig: Twig, slots: int) -> tuple[str, float]:
-        """And the twig's part of the mean, from the same rounded numbers, so that all adds up."""
+        """The twig's line, and its part of the mean. Both use the same rounding, to add up."""
         path = [*twig.path.items(), *[(self._first, self._neutral)] * (slots - len(twig.path))]
         ratios = [f"{1 / condition.share:.8g}" for _, condition in path]
         mean = f"{sum(condition.share * leaf for condition, leaf in twig.sides):.8g}"

@@ -58,7 +58,7 @@ def _coded(found: re.Match[str]) -> str:
 
 
 def _options(job: Job) -> list[str]:
-    """Those that change a score."""
+    """The options that change a score, spelled as flags."""
     flags = []
     for keyword, value in job.scorer.settings.items():
         if isinstance(value, str):

@@ -53,9 +53,10 @@ def lay_out(
     remedy: str | None = None,
     term_tables: tuple[range, ...] = (),
 ) -> list[Written]:
-    """The parts, each as `write` has it. They leave room for the probe rows of a check.
+    """Cut the model into parts whose statements, as `write` makes them, are within the limit.
 
-    Unless it must, a model that fits only without that room stays in one part.
+    Each part leaves room for the probe rows of a check. A model that fits only without that room
+    stays in one part, unless `must_leave_room` is set.
     """
     whole = part_of(job, range(len(job.scorer.model.trees)))
     whole = replace(whole, term_tables=term_tables)

@@ -33,7 +33,7 @@ def laid_out(job: Job, may_split: bool, must_leave_room: bool = False) -> list[W
 
 
 def advise(job: Job) -> None:
-    """On options that may not do what they seem to."""
+    """Give notes on options that may not do what they seem to."""
     advise_on_columns(job)
     publisher_for(job).advise_on_query()
     scorer = job.scorer

@@ -15,7 +15,7 @@ WHERE_IT_RUNS = ("dialect", "table", "quote", "merge_trees", "max_bytes")
 
 
 def scores_only(job: Job) -> Job:
-    """Without the further columns, which would only cost time."""
+    """The job without kept columns, margins or explanations, which would only cost time."""
     return Job(job.scorer, SqlOptions(**{key: getattr(job.options, key) for key in WHERE_IT_RUNS}))
 
 

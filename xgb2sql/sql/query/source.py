@@ -160,7 +160,7 @@ def on_integers(dialect: Dialect) -> str:
 
 
 def inexact_divisions(job: Job, index: int) -> list[exp.Div]:
-    """Those in a column's expression that the engine may work out less exactly than Python."""
+    """The divisions in a column's SQL that the engine may work out less exactly than Python."""
     rounds = job.dialect.quotient_decimals  # the quotient of decimals, too
 
     def is_exact(side: exp.Expr) -> bool:

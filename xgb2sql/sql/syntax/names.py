@@ -128,7 +128,7 @@ class TableName:
         return other
 
     def may_be(self, other: "TableName") -> bool:
-        """Whether both can name one table, whatever the default schema is."""
+        """Whether the two names may mean the same table, under some default schema."""
 
         def same(mine: str, theirs: str) -> bool:
             if theirs.endswith("*"):  # BigQuery reads all tables that start so

@@ -19,7 +19,7 @@ from xgb2sql.sql.trees.conditions import FilledConditions
 
 MIN_SPLITS = 2_000  # a smaller model is quick anyway, and someone may want to read it
 SPLITS_PER_STEP = 10  # one step through the lists costs as much as this many splits in a CASE
-ANY_TEST = ("1", "0")  # will do for a leaf, which is both of its own children
+ANY_TEST = ("1", "0")  # a leaf stands for both its children, so any test will do
 
 
 def is_large(model: Model) -> bool:
@@ -78,7 +78,10 @@ class LookupWriter(TreeWriter):
         return f"{self.constant(leaves, 'DOUBLE')}[{number}]"
 
     def _measure(self, node: Node, heights: dict[int, float]) -> float:
-        """Steps to the furthest leaf, by identity. No step passes a split without a threshold."""
+        """Record each split's distance to its furthest leaf, under the split's id().
+
+        A split without a threshold cannot be looked up, so it and those above it get infinity.
+        """
         if not isinstance(node, Split):
             return 0
         below = max(self._measure(node.left, heights), self._measure(node.right, heights))
