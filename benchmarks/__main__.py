@@ -29,6 +29,8 @@ SECTIONS = {
     "spark": in_spark.speed,
     "engines": other_engines.speed,
     "pipelines": pipelines.speed,
+    "own-code": pipelines.own_code,
+    "tracing": pipelines.tracing,
     "explain": explaining.speed,
     "planning": in_duckdb.planning,
     "verify": verifying.growth,

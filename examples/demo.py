@@ -1,14 +1,10 @@
-"""Fit a small pipeline, write its Postgres SQL, score the raw table in DuckDB, and verify."""
+"""From a raw table and a pandas function to Postgres SQL, scores in DuckDB, and a check."""
 
 from pathlib import Path
 
 import duckdb
 import numpy as np
 import pandas as pd
-from sklearn.compose import make_column_transformer
-from sklearn.impute import SimpleImputer
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from xgboost import XGBClassifier
 
 import xgb2sql
@@ -16,23 +12,25 @@ import xgb2sql
 rng, count = np.random.default_rng(0), 5_000
 customers = pd.DataFrame(
     {
-        "tenure_months": rng.integers(1, 72, count),
+        "joined": pd.Timestamp("2025-01-01") - pd.to_timedelta(rng.integers(0, 2_000, count), "D"),
         "monthly_fee": rng.uniform(10, 90, count).round(2),
         "support_calls": np.where(rng.random(count) < 0.2, np.nan, rng.poisson(2, count)),
         "plan": rng.choice(["basic", "family", "pro"], count),
     }
 )
-risk = customers.monthly_fee / 40 - customers.tenure_months / 20 + (customers.plan == "basic") - 2
-churned = risk + customers.support_calls.fillna(0) / 3 + rng.logistic(size=count) > 0
 
-preparation = make_column_transformer(
-    (OneHotEncoder(handle_unknown="ignore"), ["plan"]),
-    remainder=make_pipeline(SimpleImputer(), StandardScaler()),
-)
-pipeline = make_pipeline(preparation, XGBClassifier(n_estimators=20, max_depth=3))
-pipeline.fit(customers, churned)
 
-predictor, folder = xgb2sql.compile(pipeline, data=customers), Path("build/demo")
+def features(df):
+    df = df.assign(months=(pd.Timestamp("2025-01-01") - df.joined).dt.days // 30)
+    df["calls_per_month"] = df.support_calls.fillna(0) / df.months.clip(lower=1)
+    return pd.get_dummies(df.drop(columns=["joined", "support_calls"]))
+
+
+X = features(customers)
+risk = X.monthly_fee / 40 - X.months / 20 + X.plan_basic + X.calls_per_month.clip(upper=1) - 2
+model = XGBClassifier(n_estimators=20, max_depth=3).fit(X, risk + rng.logistic(size=count) > 0)
+
+predictor, folder = xgb2sql.compile(model, prepare=features, data=customers), Path("build/demo")
 target = {"dialect": "postgres", "statement": "table", "name": "churn_scores"}
 predictor.write_sql(folder / "churn.sql", table="customers", keep="id", **target)
 predictor.save(folder / "churn.json")
