@@ -246,3 +246,19 @@ def test_no_row_can_stop_the_query(engine):
     case = behind(prepare)
     scores = case.scores(engine, rows)
     np.testing.assert_allclose(scores, case.expected(rows), 0, zoo.TOLERANCE)
+
+
+@on("mysql")
+def test_a_long_chain_of_steps_runs_in_mysql_or_is_refused(engine):
+    def chain(length):
+        def prepare(df):
+            X = df[["age"]].assign(x=df.amount)
+            for number in range(length):
+                X[f"x{number}"] = X.iloc[:, -1] + 1
+            return X.iloc[:, [0, -1]]
+
+        return behind(prepare)
+
+    chain(49).check(engine, new_rows())
+    with pytest.raises(xgb2sql.Xgb2SqlError, match=r"51 steps.*MySQL allows 50"):
+        chain(50).predictor.sql(dialect="mysql")

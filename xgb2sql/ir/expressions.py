@@ -93,7 +93,7 @@ class Expressions:
         """The wanted formulas, the shared values that they need, and the names of those.
 
         With `repeating`, the functions whose SQL repeats its arguments, a value that has no name
-        and is used only once is written where it is used.
+        is written where it is used, if that is only once, or twice for a short one.
         """
         indices, uses = needed(wanted, self.shared), Counter[Formula]()
         for formula in (*wanted, *(self.shared[i] for i in indices)):
@@ -109,8 +109,13 @@ class Expressions:
         for index in indices:
             old, formula = Shared(index), self.shared[index]
             depths[old] = 1 + max(depths[part] for part in parts(formula))
+            is_short = isinstance(formula, Call) and depths[old] <= 2 and uses[old] == 2
             moved[old] = with_parts(formula, relocated)
-            is_needed = uses[old] > 1 or index in self.names or depths[old] >= MAX_NESTING
+            is_needed = (
+                (uses[old] > 1 and not is_short)
+                or index in self.names
+                or depths[old] >= MAX_NESTING
+            )
             if repeating is None or is_needed:
                 names |= {len(shared): self.names[index]} if index in self.names else {}
                 shared.append(moved[old])

@@ -13,12 +13,13 @@ import numpy as np
 
 from xgb2sql.ir import float32
 from xgb2sql.ir.evaluation import FUNCTIONS
-from xgb2sql.ir.expressions import LARGEST, Expressions
+from xgb2sql.ir.expressions import LARGEST, Expressions, Range
 from xgb2sql.ir.formulas import (
     NULL,
     Call,
     Formula,
     Function,
+    Input,
     Preparation,
     Shared,
     StepFunction,
@@ -43,6 +44,9 @@ def guarded(
 ) -> tuple[Preparation, list[Formula]]:
     """The wanted formulas for an engine, and the preparation with their shared values."""
     guards, done = _Guards(has_infinity), dict[Formula, Formula]()
+
+    for index, (low, high) in preparation.integers.items():
+        guards.graph.ranges[Input(index)] = Range(low, high, True)
 
     def rewritten(formula: Formula) -> Formula:
         return (
@@ -134,9 +138,11 @@ class _Guards:
     def _finite(self, x: Formula) -> Formula:
         if isinstance(x, float):
             return x if math.isfinite(x) else NULL
-        for infinity in filter(self._range(x).has, (-math.inf, math.inf)):
-            x = self._call("without", x, infinity, infinity)
-        return x
+        if self._range(x).is_finite:
+            return x
+        finite = self._call("where", self._call("lt", self._call("abs", x), math.inf), x, NULL)
+        self.graph.ranges[finite] = Range(-LARGEST, LARGEST, True)
+        return finite
 
     def _signed_infinity(self, x: Formula) -> Formula:
         negative = self._call("where", self._call("lt", x, 0.0), -math.inf, NULL)

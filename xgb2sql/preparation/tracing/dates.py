@@ -51,8 +51,8 @@ def read_time(source: Input) -> Value:
     date = _date(_digits(source, "%Y-%m-%d", ".*", "%Y", "%m", "%d"))
     clock = _digits(source, "%Y-%m-%d %H:%M", ".*", "%H", "%M")
     # An offset from UTC other than +00 leaves no number here, and the row without a score.
-    seconds = Value(graph.add(Number(source, (("from", 18, 15), ("replace", "+00", "")))))
-    graph.ranges[seconds.formula] = graph.range(0.0)._replace(high=60, nullable=True)
+    text = Number(source, (("from", 18, 15), ("replace", "+00", "")))
+    seconds = call("clip", Value(graph.add(text)), 0, 60)
     of_day = clock // 100 * HOUR + clock % 100 * MINUTE + call("rint", seconds * SECOND)
     time = date.days * DAY + where(clock.is_missing(), 0, of_day)
     CURRENT.get().dates[time.formula] = date

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from xgb2sql.common.errors import Xgb2SqlError, flag
 from xgb2sql.ir.formulas import Call, Formula, Input, Preparation, Shared
 from xgb2sql.ir.model import Model
 from xgb2sql.ir.scorer import Scorer
@@ -57,6 +58,12 @@ def features(
         writer.share(
             preparation, [*formulas.values(), *required, *offsets], carried, preparation.names
         )
+        if dialect.max_steps and len(stages.done) > dialect.max_steps:
+            raise Xgb2SqlError(
+                f"The features take {len(stages.done)} steps, one after the other, and "
+                f"{dialect.title} allows {dialect.max_steps}. Compute some of them in the table, "
+                f"and name them in {flag('columns')}."
+            )
 
     conditions, offset, scorable = list(map(writer.is_present, required)), None, None
     if scorer.offset is not None:

@@ -67,6 +67,7 @@ class Facts:
     max_name_bytes: int | None = None
     max_columns: int | None = None
     max_numbers_in_a_row: int | None = None  # of a table
+    max_steps: int | None = None  # CTEs of a preparation, each of which reads the one before
     max_nested_views: int = 15
     free_nesting: int = 14  # CASEs may nest so deep before depth matters more than speed
     needs_short_sums: bool = False  # a long sum must be spread over several columns
