@@ -59,6 +59,16 @@ def by_array(df):
     return np.delete(np.append(X, X[:, [0]] * X[:, [1]], axis=1), 0, axis=1)
 
 
+def by_views(df):
+    X = df[["age", "amount", "tenure"]].to_numpy(float, copy=True)
+    first, last = X[:, :2], X[:, 2]
+    first[np.isnan(first)] = 20
+    X[X < 0] = 40
+    last *= 1.05
+    np.nan_to_num(X, copy=False, nan=9)
+    return np.c_[X, last + 1]
+
+
 ARITHMETIC = {
     "ratio": lambda d: (d.balance / d.tenure).clip(-1e6, 1e6),
     "ratio without infinities": lambda d: (d.amount / d.income).replace([np.inf, -np.inf], np.nan),
@@ -86,6 +96,8 @@ ARITHMETIC = {
     "np.divide": lambda d: np.divide(d.amount, d.tenure, np.zeros(len(d)), where=d.tenure > 0),
     "nan_to_num": lambda d: np.nan_to_num(d.balance / d.tenure, posinf=9e5, neginf=-9e5),
     "row sums": lambda d: d[["income", "balance", "amount"]].sum(axis=1),
+    "sum of at least one": lambda d: d[["income", "score"]].sum(axis=1, min_count=1),
+    "a constant like the count of rows": lambda d: d.amount / 800 if len(d) else 0,
     "row means": lambda d: d[["score", "balance"]].mean(axis=1),
     "row spread": lambda d: d[["score", "age", "amount"]].std(axis=1),
     "row extremes": lambda d: (
@@ -110,6 +122,9 @@ CHOICES = {
     "loc": assigned,
     "in place": in_place,
     "arrays": by_array,
+    "views": by_views,
+    "na_value": lambda d: d[["age", "amount"]].to_numpy(float, na_value=20),
+    "booleans replaced": lambda d: d.is_active.replace({True: 3, False: 1}).astype(float),
     "sentinel": lambda d: d.num_products.replace(-1, np.nan),
     "numbers mapped": lambda d: d.num_products.map({1: 10, 2: 5, 3: 0.5}),
     "numbers listed": lambda d: d.num_products.isin([0, 2, 5]),
@@ -180,6 +195,7 @@ TIMES = {
     "year in a text": lambda d: d.signup_date.str[:4].astype(float),
     "time of day": lambda d: d.last_seen.apply(lambda t: 1 if t.hour < 6 else t.weekday()),
     "DatetimeIndex": lambda d: pd.DatetimeIndex(d.signup_date).month.to_numpy(),
+    "holidays": lambda d: d.last_seen.dt.normalize().isin(pd.date_range("2024-06", periods=40)),
     "midnight": lambda d: (d.last_seen - d.last_seen.dt.normalize()).dt.seconds,
 }
 GROUPS = {"arithmetic": ARITHMETIC, "choices": CHOICES, "labels": LABELS, "times": TIMES}

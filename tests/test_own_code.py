@@ -158,7 +158,7 @@ def by_type():
         df = df[NUMBERS + LABELS].copy()
         for name in df:
             if not pd.api.types.is_numeric_dtype(df[name]):
-                df[name] = df[name].astype("category")
+                df[name] = df[name].astype(TRAIN[name].astype("category").dtype)
         return df
 
     return prepare
@@ -190,7 +190,9 @@ def test_get_dummies_means_the_columns_that_the_model_names(duck, drop_first):
 def test_a_row_that_the_code_drops_or_raises_on_gets_null(engine):
     def prepare(df):
         df = df.dropna(subset="income")
-        return df[df.amount > 0][["age", "income", "amount"]].astype({"income": int})
+        return df.drop(df[~(df.amount > 0)].index)[["age", "income", "amount"]].astype(
+            {"income": int}
+        )
 
     rows = new_rows().copy()
     rows.loc[30, ["income", "amount"]] = (np.inf if engine.dialect != "sqlite" else np.nan), 5
@@ -207,6 +209,29 @@ def test_an_unseen_label_is_scored_only_where_its_treatment_is_known(duck):
     case = behind(lambda df: df[["age"]].assign(x=df.region.map(len, na_action="ignore")))
     assert np.isnan(case.scores(duck, rows)).all()
     assert "such as an unseen label" in " ".join(case.predictor.sql().replace("-- ", "").split())
+
+
+@pytest.mark.thorough
+def test_numbers_as_labels_are_learned_from_all_rows(duck):
+    rows = pd.DataFrame({"year": np.arange(25_000) // 5_000, "x": np.arange(25_000) % 7})
+
+    def prepare(df):
+        return df.assign(year=df.year.astype(str).map({"0": 3, "1": 5, "4": 9}))
+
+    case = Traced(classifier().fit(prepare(rows), rows.year + rows.x > 5), prepare, rows)
+    case.check(duck, rows[::99])
+
+
+def test_a_bound_transform_method_can_prepare(duck):
+    scaler = pre.StandardScaler().fit(TRAIN[NUMBERS])
+    behind(scaler.transform, TRAIN[NUMBERS]).check(duck, new_rows()[NUMBERS])
+
+
+def test_a_number_that_only_pandas_can_read_gets_no_score(engine):
+    case = behind(idioms.preparing("number in a text"))
+    rows = new_rows()[:4].assign(total_charges=["40\r", "\t40", "40", "—"])
+    expected = [np.nan, np.nan, *case.expected(rows)[2:]]
+    np.testing.assert_allclose(case.scores(engine, rows), expected, 0, zoo.TOLERANCE)
 
 
 def test_a_label_that_only_the_code_names_is_known(duck):

@@ -1,6 +1,7 @@
 """Code without one exact answer for each row is refused by its line, and nothing is disturbed."""
 
 import copy
+import itertools
 import math
 import re
 from datetime import datetime
@@ -159,11 +160,14 @@ def test_tracing_leaves_everything_as_it_was(fails):
     def prepare(df):
         df.drop(columns="email", inplace=True)
         df[NUMBERS] = scaler.fit_transform(df[NUMBERS])
+        encoders["plan"] = pre.LabelEncoder().fit(df.contract)
         if armed:
             raise KeyError("wage")
         return df[NUMBERS]
 
+    encoders = {}
     model, rows = behind(prepare).model, TRAIN.copy()
+    encoders["plan"] = "the user's own"
     scaler.fit(TRAIN[NUMBERS][:99])
     owners = pd, np, math, pd.DataFrame, pd.Series, pre.StandardScaler
     before, state = [dict(vars(owner)) for owner in owners], copy.deepcopy(vars(scaler))
@@ -175,18 +179,75 @@ def test_tracing_leaves_everything_as_it_was(fails):
         assert xgb2sql.compile(model, prepare=prepare, data=rows, freeze=True).verify(data=rows)
     pd.testing.assert_frame_equal(rows, TRAIN)
     np.testing.assert_equal(vars(scaler), state)
+    assert encoders == {"plan": "the user's own"}
     for owner, names in zip(owners, before, strict=True):
         assert all(vars(owner)[name] is value for name, value in names.items())
 
 
 def test_code_that_hides_its_batch_from_the_trace_is_caught_on_the_rows():
     def prepare(df):
-        calls.append(1)
-        return df[["age"]].assign(x=df.amount * len(calls))
+        return df[["age"]].assign(x=df.amount * next(calls))
 
-    calls = []
+    calls = itertools.count(1)
     with pytest.raises(Xgb2SqlError, match="gives other scores"):
         behind(prepare).predictor.sql()
+
+
+def test_code_that_depends_on_the_index_is_refused():
+    def prepare(df):
+        return df[["age"]].assign(x=pd.DataFrame(df[["amount"]].values)[0])
+
+    case, shuffled = behind(prepare), TRAIN.sample(frac=1, random_state=0)
+    with pytest.raises(Xgb2SqlError, match="with their index"):
+        xgb2sql.compile(case.model, prepare=prepare, data=shuffled)
+    with pytest.raises(Xgb2SqlError, match="with their index"):
+        case.predictor.verify(data=shuffled)
+    assert behind(making(lambda df: df.score)).predictor.verify(data=shuffled)
+
+
+def test_a_test_of_a_type_that_a_null_would_change_is_refused_with_a_remedy(duck):
+    def prepare(df):
+        return df[NUMBERS].apply(lambda x: x.fillna(20) if x.dtype == float else x)
+
+    with pytest.raises(Xgb2SqlError, match=r"where 'age' is NULL.*floats for integers"):
+        behind(prepare).predictor.sql()
+    floats = TRAIN.astype(dict.fromkeys(NUMBERS, float))
+    behind(prepare, floats).check(duck, new_rows().assign(age=np.nan))
+
+
+@pytest.mark.parametrize("freeze", [False, True])
+def test_a_row_that_would_change_a_test_of_the_whole_batch_gets_no_score(duck, freeze):
+    def prepare(df):
+        assert df.age.notna().all()
+        return df[["age", "amount"]].fillna(0) if df.amount.isna().any() else df[["age", "amount"]]
+
+    case, rows = behind(prepare, freeze=freeze), TRAIN[:9].copy()
+    rows.loc[0, "amount"] = rows.loc[1, "age"] = np.nan
+    expected = [np.nan, np.nan, *case.expected(TRAIN[2:9])]
+    np.testing.assert_allclose(case.scores(duck, rows), expected, 0, zoo.TOLERANCE)
+
+
+def test_an_unknown_call_that_works_in_place_is_refused():
+    def prepare(df):
+        df = df[["age", "amount"]].copy()
+        df.update(df.fillna(20))
+        return df
+
+    with pytest.raises(Xgb2SqlError, match="no SQL for update"):
+        behind(prepare, freeze=True).predictor.sql()
+
+
+def test_rows_of_the_data_that_would_get_no_score_are_refused():
+    unpadded = TRAIN.assign(day=TRAIN.last_seen.dt.strftime("%-m/%-d/%Y"))
+    prepare = making(lambda df: pd.to_datetime(df.day, format="%m/%d/%Y").dt.day)
+    with pytest.raises(Xgb2SqlError, match=r"would get no score.*'day'"):
+        behind(prepare, unpadded).predictor.sql()
+
+
+def test_addresses_are_free_text_even_where_they_repeat():
+    repeated = TRAIN.assign(email=np.resize(TRAIN.email[:40], len(TRAIN)))
+    with pytest.raises(Xgb2SqlError, match="'email' is free text"):
+        behind(making(lambda df: df.email.str.len()), repeated).predictor.sql()
 
 
 def test_verify_fails_if_most_rows_get_no_score():
@@ -205,8 +266,8 @@ def test_verify_fails_if_most_rows_get_no_score():
         ({"prepare": lambda df: df[["age"]]}, "lacks 'amount', 'x'"),
         ({"prepare": lambda df: df[NUMBERS].values}, "returns 7 columns, and the model takes 3"),
         ({"prepare": lambda df: df.age}, "returns a Series"),
-        ({"prepare": lambda df: None}, "does not come from the rows"),
-        ({"prepare": lambda df: xgboost.DMatrix(df[NUMBERS])}, "not a DMatrix"),
+        ({"prepare": lambda df: None}, "returns a NoneType"),
+        ({"prepare": lambda df: xgboost.DMatrix(df[NUMBERS])}, "returns a DMatrix"),
         ({"prepare": lambda df: df[["wage"]]}, "raises an error on `data` at .*KeyError"),
     ],
 )

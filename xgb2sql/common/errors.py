@@ -22,10 +22,13 @@ class Note(UserWarning):
     """Something to know about a result that is still correct."""
 
 
+WRAPPERS = ("xgb2sql.", "functools", "contextlib")  # the modules between a note and its cause
+
+
 def note(message: str) -> None:
     """Warn, pointing at the line that called into this package."""
     frame, level = inspect.currentframe(), 1
-    while frame and frame.f_globals.get("__name__", "").startswith(("xgb2sql.", "functools")):
+    while frame and frame.f_globals.get("__name__", "").startswith(WRAPPERS):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, Note, stacklevel=level)
 

@@ -43,9 +43,13 @@ def rounding_interval(value: float) -> tuple[float, float]:
     return boundary(value), -boundary(-value)
 
 
-@lru_cache(REMEMBERED)
 def shortest(value: float) -> float:
     """A float32 in the few digits that a model file shows. Any other double stays as it is."""
+    return value and _shortest(value)  # a cache would take 0.0 and -0.0 for one key
+
+
+@lru_cache(REMEMBERED)
+def _shortest(value: float) -> float:
     if rounded(value) == value:
         for digits in ("%.7g", "%.8g", "%.9g"):
             if rounded(short := float(digits % value)) == value:

@@ -9,8 +9,8 @@ import numpy as np
 from xgb2sql.ir.columns import Value
 from xgb2sql.ir.evaluation import Array
 from xgb2sql.ir.features import goes_left, prepared
-from xgb2sql.ir.formulas import Formula, Preparation
-from xgb2sql.ir.model import Below, Rule, Split, Tree, rules_by_feature
+from xgb2sql.ir.formulas import Call, Formula, Preparation, Shared
+from xgb2sql.ir.model import Below, Rule, Split, Tree, rules_by_feature, splits
 from xgb2sql.ir.scorer import Scorer
 from xgb2sql.verification.candidates import candidates
 from xgb2sql.verification.packing import Packing, Row, members
@@ -53,6 +53,7 @@ def make_probes(scorer: Scorer, trees: Sequence[Tree], extra_trees: Sequence[Tre
     axes = {index: _Axis(scorer, index, rules, required[index]) for index in scorer.used}
     owners = {f: index for index, features in scorer.features_of.items() for f in features}
     packing = Packing({index: len(axis.values) for index, axis in axes.items()})
+    is_traced = bool(scorer.preparation and scorer.preparation.traced)
     by_lot: list[Row] = []
     on_threshold: set[Rule] = set()
 
@@ -77,7 +78,9 @@ def make_probes(scorer: Scorer, trees: Sequence[Tree], extra_trees: Sequence[Tre
             picks += axis.exactly(rule.threshold, here)
         leaves = 0
         for child, side, is_left in (split.left, left, True), (split.right, here ^ left, False):
-            if not side:
+            if not side:  # arithmetic may get there with a value that is no candidate
+                is_computed = isinstance(scorer.formula(rule.feature), Call | Shared) and is_traced
+                leaves += is_computed * (1 + sum(1 for _ in splits(child)))
                 continue
             nearest = axis.nearest(side, is_left, packing.probes)
             picks += nearest

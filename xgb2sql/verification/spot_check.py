@@ -23,6 +23,7 @@ from xgb2sql.verification.probes import MIN_ROWS, make_probes
 from xgb2sql.verification.replay import replay
 
 SAMPLE_ROWS = 1_000
+ROWS_PER_NULL = 4
 
 
 def spot_check(compiled: Compiled, data: Data) -> None:
@@ -76,24 +77,37 @@ def _of_a_model(compiled: Compiled, data: Data) -> Iterator[tuple[Batch, Predict
 
 
 def _on_generated_rows(compiled: Compiled) -> None:
+    """Traced code also gets each column at NULL, since a test of a type can hide from the trace."""
     scorer, probes = compiled.scorer, make_probes(compiled.scorer, ())
-    [(rows, positions)] = replace(probes, rows=[{}] * MIN_ROWS).positions(MIN_ROWS)
+    is_traced = scorer.preparation and scorer.preparation.traced
+    nullable = [i for i, values in probes.candidates.items() if is_traced and None in values]
+    chosen = [{i: probes.candidates[i].index(None)} for i in nullable for _ in range(ROWS_PER_NULL)]
+    chosen += [{}] * MIN_ROWS
+    [(rows, positions)] = replace(probes, rows=chosen).positions(len(chosen))
     batch = Batch(probes.values(positions), rows)
     try:
         oracle = oracle_for(compiled)
     except Xgb2SqlError:
         return
-    agrees = _agreeing(scorer, batch, oracle.predict(batch))
-    if agrees.mean() < 0.5:  # single rows are a matter for verify
-        cause = "Its libraries may be newer than xgb2sql knows: upgrade xgb2sql."
-        if scorer.preparation and scorer.preparation.traced:
-            cause = (
-                "The code may look at its batch, the index or the clock, in a way that hides it."
-            )
-        raise Xgb2SqlError(
-            f"On {np.sum(~agrees)} of {rows} generated rows, {oracle.name} gives other scores than "
-            f"its steps should. {cause}"
+    differs = ~_agreeing(scorer, batch, oracle.predict(batch))
+    if differs.mean() <= (0 if is_traced else 0.5):  # a stock step's single rows are for verify
+        return
+    cause = "Its libraries may be newer than xgb2sql knows: upgrade xgb2sql."
+    if is_traced:
+        nulls = {i: np.array([x is None for x in batch.columns[i]]) for i in nullable}
+        shares = {i: differs[own].mean() for i, own in nulls.items() if differs[~own].mean() < 0.3}
+        cause = (
+            "The code may look at its batch, the index or the clock. docs/own-code.md says more."
         )
+        if shares and shares[worst := max(shares, key=shares.__getitem__)] > 2 * differs.mean():
+            cause = (
+                f"That is mostly where {scorer.columns[worst].name!r} is NULL. If the code tests "
+                f"types, give {flag('data')} with a NULL there, and so floats for integers."
+            )
+    raise Xgb2SqlError(
+        f"On {differs.sum()} of {rows} generated rows, {oracle.name} gives other scores than its "
+        f"steps should. {cause}"
+    )
 
 
 def _agreeing(scorer: Scorer, batch: Batch, theirs: Predictions) -> Array:

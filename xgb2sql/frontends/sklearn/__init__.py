@@ -1,5 +1,6 @@
 """Read a fitted scikit-learn object, or the user's function, around another front end's models."""
 
+import inspect
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
@@ -101,4 +102,8 @@ def _steps_in(prepare: Any) -> Steps:
             f"{flag('prepare')} cannot be this {type(prepare).__name__}. Give a function from raw "
             "rows to the model's input, a fitted transformer, or a list of those."
         )
-    return tuple(("prepare", step) for step in steps)
+    # A method that is already bound would go past the trace.
+    unbound = (
+        x.__self__ if inspect.ismethod(x) and x.__name__ == "transform" else x for x in steps
+    )
+    return tuple(("prepare", step) for step in unbound)

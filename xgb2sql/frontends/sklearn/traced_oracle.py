@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from xgb2sql.common.errors import Xgb2SqlError, flag
+from xgb2sql.common.errors import Xgb2SqlError, flag, note
+from xgb2sql.common.text import listed
 from xgb2sql.frontends.sklearn.oracle import PipelineOracle, Question, by_nulls
 from xgb2sql.frontends.source import Batch, Predictions, TrainedModel
 from xgb2sql.ir.evaluation import Array, Evaluator
@@ -149,7 +150,17 @@ class TracedOracle(PipelineOracle):
         replaced = any(index < frame.shape[1] for index in self.scorer.expressions)
         if not isinstance(rows, pd.DataFrame) or not set(frame) <= set(rows) or replaced:
             return None
-        rows = rows[list(frame)].reset_index(drop=True)
+        with quietly():
+            self.caller.check_index(rows := rows[list(frame)])
+        rows, used = (
+            rows.reset_index(drop=True),
+            frame.columns[[i for i in self.scorer.used if i < frame.shape[1]]],
+        )
+        if changed := [name for name in used if rows[name].dtype.kind != frame[name].dtype.kind]:
+            note(
+                f"{listed(changed, most=8)} had another type in the rows that were compiled, as "
+                "happens when integers gain a NULL. The code may then treat all rows otherwise."
+            )
         return None if self.caller.is_frozen and not rows.equals(frame) else rows
 
 

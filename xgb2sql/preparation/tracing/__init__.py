@@ -26,6 +26,7 @@ from xgb2sql.preparation.tracing.features import TracedCode, features_of, summar
 from xgb2sql.preparation.tracing.inputs import Inputs
 from xgb2sql.preparation.tracing.patches import tracing
 from xgb2sql.preparation.tracing.standin import StandIn
+from xgb2sql.preparation.tracing.state import own_functions
 from xgb2sql.preparation.tracing.tables import Rows, Traced
 from xgb2sql.preparation.tracing.trace import Line, Trace
 from xgb2sql.preparation.tracing.values import TRUE
@@ -42,12 +43,13 @@ def trace(members: Sequence[Member], options: ModelOptions, data: Data, freeze: 
     frame = rows.reset_index(drop=True) if freeze else _sample(rows)
     is_array = isinstance(data, np.ndarray)
     mentioned: dict[str, set[str]] = {}
+    functions = own_functions([step for member in members for _, step in member.steps])
     given = dict.fromkeys(_made_columns(options, frame), False)
 
     for run in count(1):
         graph, known = Expressions(), copy.deepcopy(mentioned)
         current = Trace(Inputs(graph, len(frame), mentioned), graph, freeze, given)
-        with tracing(current, _functions([step for m in members for _, step in m.steps])):
+        with tracing(current, functions):
             values = [current.inputs.add(name, series) for name, series in frame.items()]
             tables = []
             for member in members:
@@ -68,7 +70,7 @@ def trace(members: Sequence[Member], options: ModelOptions, data: Data, freeze: 
 def _run(member: Member, rows: StandIn) -> Any:
     steps = [step for _, step in member.steps]
     with suppress(Exception):  # the code may keep what it is given in its own objects
-        steps = [step if _is_function(step) else copy.deepcopy(step) for step in steps]
+        steps = [step if hasattr(step, "__code__") else copy.deepcopy(step) for step in steps]
     try:
         return transformed(rows, steps)
     except Xgb2SqlError:
@@ -80,10 +82,15 @@ def _run(member: Member, rows: StandIn) -> Any:
         line = (
             f" at {Line(own[-1].filename, own[-1].lineno or 0, own[-1].line or '')}" if own else ""
         )
+        remedy = (
+            "Give raw rows that it can prepare. If it can prepare these, write that line in "
+            "another way."
+        )
+        if "RangeIndex" in str(error):
+            remedy = "A table has no index, so the code gets none. Make it a column."
         raise Xgb2SqlError(
             f"The code in front of the model raises an error on {flag('data')}{line}: "
-            f"{type(error).__name__}: {' '.join(str(error).split())[:200].rstrip('.')}. Give raw "
-            "rows that it can prepare. If it can prepare these, write that line in another way."
+            f"{type(error).__name__}: {' '.join(str(error).split())[:200].rstrip('.')}. {remedy}"
         ) from None
 
 
@@ -106,10 +113,12 @@ def _rows(rows: Any, member: Member, options: ModelOptions) -> Any:
 def _sample(rows: Any) -> Any:
     chosen = np.arange(len(rows)) < TRACED_ROWS
     if not chosen.all():
-        for _, texts in rows.select_dtypes(["object", "string", "category"]).items():
+        for _, column in rows.items():
             with suppress(TypeError):  # a column of lists has no labels
-                firsts = ~texts.duplicated().to_numpy()
-                chosen |= firsts & (firsts.sum() < TRACED_ROWS)
+                firsts = ~column.duplicated().to_numpy()
+                chosen |= firsts & (
+                    firsts.sum() < (TRACED_ROWS if column.dtype.kind == "O" else 500)
+                )
     return rows[chosen].reset_index(drop=True)
 
 
@@ -118,17 +127,3 @@ def _made_columns(options: ModelOptions, frame: Any) -> list[str]:
     entries = [given] if isinstance(given, str) else given
     names = entries if isinstance(entries, Mapping) else [x.partition("=")[0] for x in entries]
     return [name for name in names if name not in frame]
-
-
-def _functions(steps: Sequence[Any]) -> list[Any]:
-    """The user's functions and `transform` methods among these steps, at any depth."""
-    found = []
-    for step in steps:
-        inner = step.get_params().values() if hasattr(step, "get_params") else ()
-        for each in step, *inner:
-            found += [getattr(each, "func", each), getattr(type(each), "transform", None)]
-    return [function for function in found if _is_function(function)]
-
-
-def _is_function(step: Any) -> bool:
-    return hasattr(step, "__code__")

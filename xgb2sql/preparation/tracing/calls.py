@@ -2,22 +2,25 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from xgb2sql.common.errors import Xgb2SqlError, flag
 from xgb2sql.ir.evaluation import Array
 from xgb2sql.ir.formulas import Formula
 from xgb2sql.preparation.estimators import Member
 from xgb2sql.preparation.tracing.labels import is_unseen
-from xgb2sql.preparation.tracing.patches import restore
 from xgb2sql.preparation.tracing.standin import run
+from xgb2sql.preparation.tracing.state import own_functions, preserving
 from xgb2sql.preparation.tracing.tables import Rows
 from xgb2sql.preparation.tracing.trace import Trace
 from xgb2sql.preparation.tracing.values import UNSEEN
+
+INDEXED_ROWS = 1_000
 
 
 @dataclass(frozen=True)
@@ -67,14 +70,31 @@ class Caller:
         """How many of the companions the code returns."""
         return 0 if self.is_frozen else int(np.isin(self.companions, self.survivors).sum())
 
-    @contextmanager
-    def restoring(self) -> Iterator[None]:
+    def restoring(self) -> AbstractContextManager[None]:
         """Code that fits the user's encoders anew must not leave them fitted to our rows."""
         before = {key: (own, dict(vars(own))) for key, (own, _) in self.refitted.items()}
-        try:
-            yield
-        finally:
-            restore(before)
+        return preserving(own_functions([step for _, step in self.member.steps]), before)
+
+    def check_index(self, rows: Any) -> None:
+        """The code is traced and asked without the rows' index, so that must make no difference."""
+        if self.is_array or rows.index.equals(pd.RangeIndex(len(rows))):
+            return
+        found = []
+        for own in rows[:INDEXED_ROWS].reset_index(drop=True), rows[:INDEXED_ROWS]:
+            try:
+                with self.restoring():
+                    features = self.member.features(own.copy())
+            except Exception:  # the user's code may raise anything
+                features = []
+            features = features.toarray() if hasattr(features, "toarray") else features
+            found.append(pd.DataFrame(features).reset_index(drop=True))
+        if len(found[0]) and not found[0].equals(found[1]):
+            raise Xgb2SqlError(
+                f"The code gives other features for the rows of {flag('data')} with their index "
+                "than without it, and a table has none. The usual cause is a pd.DataFrame(array) "
+                "without index=df.index, which pairs each row with another's values. Mend that, "
+                "and fit again if it happened in training too."
+            )
 
     def for_the_model(self, features: Any) -> Any:
         """In the order of the rows, and with just the dummies that the model names."""

@@ -21,13 +21,14 @@ from xgb2sql.preparation.schema import is_narrow, numpy_type
 from xgb2sql.preparation.tracing import dummies
 from xgb2sql.preparation.tracing.calls import Caller
 from xgb2sql.preparation.tracing.labels import as_number, piecewise
-from xgb2sql.preparation.tracing.standin import StandIn, frozen
+from xgb2sql.preparation.tracing.standin import StandIn, frozen, real_of
 from xgb2sql.preparation.tracing.tables import Traced, checked, columns_in
 from xgb2sql.preparation.tracing.text import sample_times
 from xgb2sql.preparation.tracing.trace import CURRENT, FREEZE, Refusal, UntraceableError
 from xgb2sql.preparation.tracing.values import Value, all_of, call, only_if
 
 TESTS = ("lt", "le", "eq", "clip", "without")  # whose constants verify tries from both sides
+MAX_UNKNOWN_SHARE = 0.2
 MAX_CONSTANTS = 40  # for each column
 EARLIEST_TIME = 1e13  # in microseconds; a smaller constant is no date that the user wrote
 
@@ -45,19 +46,15 @@ class TracedCode:
 def features_of(member: Member, result: Any) -> list[Value]:
     """The Value of each of the model's features. One that the model does not use is 0."""
     trace, model = CURRENT.get(), member.model
-    if hasattr(result, "num_row"):
+    table = result._xgb_traced if type(result) is StandIn else None
+    if getattr(real := real_of(result), "ndim", None) != 2:
         raise Xgb2SqlError(
-            f"Make the code return its frame or array, not a {type(result).__name__}."
-        )
-    if type(result) is not StandIn:
-        reason = "it returns something that does not come from the rows that it was given"
-        return [Value(refusal=trace.escapes[-1] if trace.escapes else Refusal.here(reason))]
-    table = result._xgb_traced
-    if not hasattr(table.real, "shape") or table.real.ndim != 2:
-        raise Xgb2SqlError(
-            f"The code in front of the model returns a {type(table.real).__name__}. Make it return "
+            f"The code in front of the model returns a {type(real).__name__}. Make it return just "
             "the model's input: a DataFrame, or an array with a column for each feature."
         )
+    if table is None:
+        reason = "it returns something that does not come from the rows that it was given"
+        return [Value(refusal=trace.escapes[-1] if trace.escapes else Refusal.here(reason))]
     features = []
     for index, (x, column) in enumerate(_in_order(member, table)):
         try:
@@ -83,20 +80,19 @@ def summarize(
     trace, features = CURRENT.get(), [x for own in found for x in own]
     rows = result._xgb_traced.rows if type(result) is StandIn else None
     refusals = [x.refusal for x in (*features, rows.kept if rows else Value()) if x.refusal]
-    if not trace.freeze:  # what left the trace and never came back may be in any constant
-        refusals += trace.escapes[trace.accounted_for :]
+    # What left the trace, and never came back as a column, may be in any constant.
+    refusals += trace.escapes[trace.accounted_for :]
     if rows and rows.order is not None and (rows.numbering is not None or members[0].place):
         refusals.append(Refusal.here("it returns the rows in another order", "Leave out the sort."))
     if refusals or not rows:
         raise (refusals or [Refusal.here("it loses track of the rows")])[0].error(list(frame))
-    for escape in trace.escapes[trace.accounted_for :]:
-        trace.frozen.setdefault(escape.line, "its result")
 
     caller = Caller.of(trace, members[0], frame, rows, is_array)
     known_if = trace.unknown.union(
         *(x.known_if for x in (*features, rows.kept)), caller.refused_labels(trace)
     )
     unknown, required = _joined(known_if), _joined({*trace.required, rows.kept.formula})
+    _check_known(unknown, rows.positions)
     each = [f for member in members for f in member.model.features]
     roots = [*map(_root, features, each), *map(_requirement, (*unknown, *required))]
     for formula, hint in trace.hints.items():
@@ -135,6 +131,26 @@ def summarize(
         tuple(_remarks(preparation, columns, len(unknown))),
         replace(caller, unknown=preparation.required[: len(unknown)]),
     )
+
+
+def _check_known(conditions: Sequence[Formula], positions: Any) -> None:
+    """The user's own rows should get scores."""
+    inputs = CURRENT.get().inputs
+    for condition in conditions:
+        found = inputs.evaluate(condition)
+        if share := np.mean(found[positions[positions < len(found)]] != 1):
+            whole = Preparation((), tuple(inputs.graph.shared))
+            names = listed(inputs.columns[i].name for i in sorted(whole.inputs_of([condition])))
+            message = (
+                f"{share:.1%} of the rows of {flag('data')} would get no score, because xgb2sql "
+                f"cannot repeat what the code does with their values of {names}"
+            )
+            if share > MAX_UNKNOWN_SHARE:
+                raise Xgb2SqlError(
+                    f"{message}. Store numbers and dates in their own types, or in text as 1.5 and "
+                    "2024-01-31, in the table and in these rows."
+                )
+            note(f"{message}.")
 
 
 def _in_order(member: Member, table: Traced) -> list[tuple[Value, Any]]:
@@ -187,7 +203,7 @@ def _code(x: Value, feature: Feature) -> Value:
     """A model that stores its labels matches them. Any other goes by the categories' order."""
     if x.batch_categories and not feature.labels and not frozen(x.dtype):
         reason = f"the codes of the category {x.name!r} depend on the labels in the batch"
-        raise UntraceableError(reason, f"Convert it with a CategoricalDtype. Or: {FREEZE}")
+        return Value(refusal=Refusal(x.batch_categories, reason, FREEZE))
     known = pd.Index(feature.labels or x.dtype.categories, dtype=object)
 
     def position(labels: Any) -> Any:

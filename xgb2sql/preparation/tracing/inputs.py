@@ -12,7 +12,7 @@ from xgb2sql.ir.columns import Column
 from xgb2sql.ir.evaluation import Array, Evaluator
 from xgb2sql.ir.expressions import Expressions
 from xgb2sql.ir.features import encoded
-from xgb2sql.ir.formulas import Input, Lookup
+from xgb2sql.ir.formulas import Input, Lookup, Preparation
 from xgb2sql.preparation.tables import numbers, raw_values
 from xgb2sql.preparation.tracing import dates
 from xgb2sql.preparation.tracing.trace import CURRENT, Line, Refusal, UntraceableError
@@ -27,7 +27,7 @@ from xgb2sql.preparation.tracing.values import (
 
 CHECKED_ROWS = 2_000  # every traced operation is compared with pandas on so many
 # Text is free if more than this share of its rows hold a value that occurs only once. The share
-# estimates how many new rows would hold a label that data lacks.
+# estimates how many new rows would hold a label that data lacks. E-mail addresses always are.
 FREE_TEXT_SHARE = 0.05
 MAX_SOUGHT = 12  # values that the code may look for in free text, such as "" and "n/a"
 NUMBERS = ("integer", "floating", "mixed-integer-float", "decimal")
@@ -91,6 +91,12 @@ class Inputs:
         self.values.append(replace(value, name=name))
         return self.values[-1]
 
+    def in_every_row(self, x: Value) -> Array:
+        used = Preparation((), tuple(self.graph.shared)).inputs_of([x.formula])
+        texts = {index: raw_values(self.series[index]) for index in used}
+        numbers = {index: encoded(self.columns[index], own, None) for index, own in texts.items()}
+        return Evaluator(self.graph.shared, numbers, self.rows, texts)(x.formula)
+
     def mention(self, x: Value, texts: Iterable[Any]) -> None:
         """The code treats these texts in their own way, so the next run needs them as labels."""
         texts = {str(text) for text in texts if isinstance(text, str)} - {UNSEEN}
@@ -105,8 +111,7 @@ class Inputs:
 
     def free_text(self, index: int) -> UntraceableError:
         return UntraceableError(
-            f"{self.columns[index].name!r} is free text, with many values that occur only once, "
-            "and this would put them in the SQL",
+            f"{self.columns[index].name!r} is free text, and this would put its values in the SQL",
             "If it has a fixed set of labels, give more rows as data.",
         )
 
@@ -129,7 +134,14 @@ class Inputs:
 
     def _text_column(self, name: str, series: Any) -> Column:
         counts, mentioned = series.value_counts(), self.mentioned.get(name, set())
-        if counts.empty or (counts == 1).sum() > FREE_TEXT_SHARE * len(series):
+        is_varied = (counts == 1).sum() > max(
+            FREE_TEXT_SHARE * len(series), min(10, len(series) / 2)
+        )
+        if (
+            counts.empty
+            or is_varied
+            or counts.index.astype(str).str.contains(r"\w@\w").mean() > 0.5
+        ):
             return Column(name, "text", sought=tuple(sorted(mentioned)))
         return Column(name, "category", tuple(sorted({*map(str, counts.index), *mentioned})))
 

@@ -109,7 +109,7 @@ def as_labels(x: Value) -> Value:
     """A number as a label, with the values that it has in the data. Any other gets no score."""
     if x.labels is not None:
         return x
-    seen = CURRENT.get().inputs.evaluate(x.formula)
+    seen = CURRENT.get().inputs.in_every_row(x)
     points, counts = np.unique(seen[~np.isnan(seen)], return_counts=True)
     if x.kind in "mM" or (counts == 1).sum() > len(seen) / 20 or not np.isfinite(points).all():
         raise UntraceableError("it treats a column of many different values as labels")

@@ -17,7 +17,7 @@ from pandas import DataFrame, Series
 from xgb2sql.ir.formulas import NULL
 from xgb2sql.preparation.tracing import dates, numeric, text
 from xgb2sql.preparation.tracing.labels import as_labels, choose, looked_up, piecewise
-from xgb2sql.preparation.tracing.numeric import OPERATORS, truth, ufunc
+from xgb2sql.preparation.tracing.numeric import OPERATORS, certain, truth, ufunc
 from xgb2sql.preparation.tracing.selection import COLUMNS, handles
 from xgb2sql.preparation.tracing.standin import (
     HANDLERS,
@@ -29,7 +29,15 @@ from xgb2sql.preparation.tracing.standin import (
 )
 from xgb2sql.preparation.tracing.tables import Traced, checked, each, spread
 from xgb2sql.preparation.tracing.trace import CURRENT, FREEZE, UntraceableError
-from xgb2sql.preparation.tracing.values import DURATION, Value, call, constant, first_refused, where
+from xgb2sql.preparation.tracing.values import (
+    DURATION,
+    Value,
+    any_of,
+    call,
+    constant,
+    first_refused,
+    where,
+)
 
 NOT_GIVEN = object()
 ALIASES = {"div": "truediv", "divide": "truediv", "multiply": "mul", "subtract": "sub"}
@@ -104,7 +112,7 @@ def _rounded(real: Any, x: Traced, decimals: int = 0) -> Traced:
 
 @handles("numpy.where")
 def _either(real: Any, condition: Any, then: Any, otherwise: Any) -> Traced:
-    return each(real, lambda c, a, b: choose(truth(c), a, b), condition, then, otherwise)
+    return each(real, lambda c, a, b: choose(certain(c), a, b), condition, then, otherwise)
 
 
 @handles("where")
@@ -114,7 +122,7 @@ def _where(real: Any, x: Traced, cond: Any, other: Any = math.nan, axis: Any = N
 
 @handles("mask")
 def _mask(real: Any, x: Traced, cond: Any, other: Any = math.nan, axis: Any = None) -> Traced:
-    return each(real, lambda c, a, b: choose(truth(c), b, a), cond, x, other, rows=x.rows)
+    return each(real, lambda c, a, b: choose(certain(c), b, a), cond, x, other, rows=x.rows)
 
 
 @handles("numpy.select")
@@ -123,7 +131,7 @@ def _select(
 ) -> Traced:
     def select(result: Value, *rest: Value) -> Value:
         for condition, choice in reversed(list(zip(rest, rest[len(condlist) :], strict=False))):
-            result = choose(truth(condition), choice, result)
+            result = choose(certain(condition), choice, result)
         return result
 
     return each(real, select, default, *condlist, *choicelist)
@@ -155,6 +163,9 @@ def _among(real: Any, x: Traced, values: Any) -> Traced:
     if isinstance(values, Traced):
         return each(real, lambda x, refused: refused, x, _statistic(values))
     listed = list(values)
+    if x.values[0].kind == "M":
+        times = [constant(time) for time in pd.to_datetime(listed)]
+        return each(real, lambda x: any_of(map(x.equals, times)), x)
     return each(real, lambda x: piecewise(lambda series: series.isin(listed), x, listed), x)
 
 
@@ -304,10 +315,13 @@ def _across(
         raise StatisticError
     is_frame = isinstance(x.real, DataFrame)
     ddof = settings.pop("ddof", int(is_frame and skips is None))
-    if settings.keys() - {"keepdims"}:
+    least = settings.pop("min_count", 0)
+    if settings.keys() - {"keepdims", "numeric_only"}:
         raise UntraceableError(f"xgb2sql has no SQL for {name} with these arguments")
     CURRENT.get().kept, skip = x.known_rows.kept, skips or (is_frame and skipna)
     value = first_refused(x.values) or numeric.across(name, real.dtype, x.values, skip, ddof)
+    if least:
+        value = where(numeric.across("count", int, x.values, True) < least, NULL, value)
     return Traced(
         real, [checked(value, real if real.ndim == 1 else real[:, 0], x.known_rows)], x.known_rows
     )

@@ -15,7 +15,7 @@ from xgb2sql.ir.formulas import NULL
 from xgb2sql.preparation.schema import numpy_type
 from xgb2sql.preparation.tracing import text
 from xgb2sql.preparation.tracing.labels import as_labels, as_number, choose, looked_up, piecewise
-from xgb2sql.preparation.tracing.trace import CURRENT, UntraceableError
+from xgb2sql.preparation.tracing.trace import CURRENT, Line, UntraceableError
 from xgb2sql.preparation.tracing.values import (
     DURATION,
     TIME,
@@ -77,6 +77,8 @@ def ufunc(name: str, dtype: Any, *values: Value) -> Value:
             )
         values = tuple(x if x.dtype == dtype else call("single", x) for x in values)
     result = FUNCTIONS[name](*values)
+    if name in ("floor_divide", "remainder") and held.kind in "iu":
+        result = only_if(result, ~values[1].equals(0))  # 0 for some integer types, inf for others
     if held.kind == "b" and not isinstance(dtype, np.dtype):
         return _with_na(name, result, values)
     return fitted_to(result, dtype)
@@ -108,6 +110,11 @@ def truth(x: Value) -> Value:
     return x.equals(1) if x.range.nullable else x
 
 
+def certain(x: Value) -> Value:
+    """As a condition, for the functions that raise an error on pandas' NA, or take it for true."""
+    return truth(x) if isinstance(x.dtype, np.dtype) else only_if(truth(x), ~x.is_missing())
+
+
 def astype(dtype: Any, x: Value, categories_given: bool = True) -> Value:
     def convert(series: Any) -> Any:
         return series.astype(dtype)
@@ -115,10 +122,16 @@ def astype(dtype: Any, x: Value, categories_given: bool = True) -> Value:
     held = numpy_type(dtype)
     if isinstance(dtype, pd.CategoricalDtype):
         if not categories_given and not isinstance(x.dtype, pd.CategoricalDtype):
-            return replace(x, batch_categories=True)
+            # A NULL would make floats of integers, which xgboost refuses as categories.
+            x = (
+                only_if(x, ~x.is_missing())
+                if isinstance(x.dtype, np.dtype) and x.kind in "iu"
+                else x
+            )
+            return replace(x, batch_categories=Line.of_the_user())
         return piecewise(convert, x, dtype.categories) if categories_given else x
     if held.kind == "O" and dtype is not str and not isinstance(dtype, pd.StringDtype):
-        return replace(x, batch_categories=False)
+        return replace(x, batch_categories=None)
     if held.kind in "OU":
         return _as_text(convert, x)
     if held.kind in "mM":
@@ -195,7 +208,12 @@ def replaced(x: Value, pairs: Sequence[tuple[Any, Any]]) -> Value:
     for old, new in pairs:
         if is_missing(old):
             result = choose(x.is_missing(), constant(new), result)
-        elif is_number(old) and x.kind not in "mMb" and x.range.has(float(old)):
+        elif (
+            is_number(old)
+            and x.kind not in "mM"
+            and isinstance(old, bool) == (x.kind == "b")
+            and x.range.has(float(old))
+        ):
             if is_missing(new) and all(map(is_missing, news)):
                 result = call("without", result, old, old)
             else:

@@ -6,12 +6,11 @@ stand-in, so other threads are not disturbed.
 """
 
 import functools
-import inspect
 import math
 import operator
 import sys
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Any
@@ -25,6 +24,7 @@ from sklearn.base import BaseEstimator
 from xgb2sql.preparation.estimators import is_library
 from xgb2sql.preparation.tracing import branching, fitted, selection
 from xgb2sql.preparation.tracing.standin import StandIn, perform, run, stand_ins
+from xgb2sql.preparation.tracing.state import preserving
 from xgb2sql.preparation.tracing.tables import Rows, Traced, checked, columns_in, spread
 from xgb2sql.preparation.tracing.trace import CURRENT, Trace
 
@@ -49,29 +49,22 @@ ONE_AT_A_TIME = threading.RLock()  # two traces at once would restore each other
 
 
 @contextmanager
-def tracing(trace: Trace, functions: Iterable[Any]) -> Iterator[None]:
+def tracing(trace: Trace, functions: Sequence[Any]) -> Iterator[None]:
     """`functions` are the user's, whose modules may have imported the originals by name."""
     with ONE_AT_A_TIME, ExitStack() as undo:
         undo.callback(CURRENT.reset, CURRENT.set(trace))
-        undo.callback(restore, trace.refitted)
+        undo.enter_context(preserving(functions, trace.refitted))
         replaced = {}
         for owner, name, replacement in list(_replacements()):
             replaced[id(original := vars(owner)[name])] = replacement
             undo.callback(setattr, owner, name, original)
             setattr(owner, name, replacement)
-        for namespace in _namespaces(functions):
+        for namespace in {id(f.__globals__): f.__globals__ for f in functions}.values():
             for name, value in list(namespace.items()):
                 if id(value) in replaced:
                     undo.callback(operator.setitem, namespace, name, value)
                     namespace[name] = replaced[id(value)]
         yield
-
-
-def restore(states: dict[int, tuple[Any, dict[str, Any]]]) -> None:
-    """Put back the fitted state of the objects that the user's code fits anew."""
-    for estimator, state in states.values():
-        vars(estimator).clear()
-        vars(estimator).update(state)
 
 
 def _replacements() -> Iterator[tuple[Any, str, Any]]:
@@ -154,12 +147,9 @@ def _construct(original: Any, /, *arguments: Any, **settings: Any) -> Any:
     if any(True for _ in stand_ins((arguments, settings))):
         return perform("pandas.DataFrame", original, *arguments, **settings, handler=handler)
     real = original(*arguments, **settings)
-    is_blank = (
-        not arguments
-        and not settings
-        and not is_library(sys._getframe(2).f_globals.get("__name__"))
-    )
-    if is_blank and original is DataFrame:
+    if is_library(sys._getframe(2).f_globals.get("__name__")):  # pandas makes many for itself
+        return real
+    if not arguments and not settings and original is DataFrame:
         rows = Rows(np.arange(0), trace.inputs.values[0])
     return StandIn(handler(real, *arguments, **settings)) if rows else real
 
@@ -254,20 +244,3 @@ def _fit_transform(estimator: Any, original: Any, *arguments: Any, **settings: A
 
 def _subclasses(kind: type) -> set[type]:
     return {kind}.union(*map(_subclasses, kind.__subclasses__()))
-
-
-def _namespaces(functions: Iterable[Any]) -> Iterator[dict[str, Any]]:
-    """The globals of the user's functions, and of those of the user's that they call."""
-    found: dict[int, dict[str, Any]] = {}
-    pending = list(functions)
-    while pending:
-        function = inspect.unwrap(pending.pop())
-        namespace = getattr(function, "__globals__", None)
-        if namespace and id(namespace) not in found and not is_library(namespace.get("__name__")):
-            found[id(namespace)] = namespace
-            pending += (
-                namespace[name]
-                for name in function.__code__.co_names
-                if inspect.isfunction(namespace.get(name))
-            )
-    return iter(found.values())

@@ -78,9 +78,8 @@ def _item(real: Any, table: Traced, key: Any) -> Traced:
     elif _is_mask(key) and key.real.ndim == 2:
         return each(real, lambda keep, x: choose(truth(keep), x, Value()), key, table)
     found = selected(real, table, key, by_place=not isinstance(table.real, DataFrame | Series))
-    is_view = isinstance(table.real, np.ndarray) or SHARES_COLUMNS
-    if is_view and real.ndim < table.real.ndim and found.rows is table.rows:
-        found.view_of = table, _positions(table.real, key[1], isinstance(real, np.ndarray))[0]
+    if SHARES_COLUMNS and isinstance(real, Series) and real.ndim < table.real.ndim:
+        found.view_of = table, real.name
     return found
 
 
@@ -118,6 +117,7 @@ def assign(stand_in: StandIn, key: Any, value: Any, indexer: str | None = None) 
 
 def _assign(table: Traced, all_rows: Rows, key: Any, value: Any, indexer: str | None) -> None:
     real, is_frame = table.real, isinstance(table.real, DataFrame)
+    key = (ALL, ALL)[: real.ndim] if key is Ellipsis and real.ndim == 2 else key
     if _is_mask(key) and key.real.ndim == 2:
         table.values = each(
             real, lambda put, x, old: choose(truth(put), x, old), key, value, table
@@ -221,12 +221,14 @@ def _is_mask(key: Any) -> bool:
 @handles("copy", "rename", "add_prefix", "add_suffix", "to_frame", "infer_objects", "toarray")
 @handles("to_numpy", "numpy.copy", "numpy.asarray", "numpy.array", "rename_axis", "convert_dtypes")
 @handles("csr_matrix", "tocsr")
-def _unchanged(real: Any, table: Traced, *_: Any, **__: Any) -> Traced:
+def _unchanged(real: Any, table: Traced, *_: Any, **settings: Any) -> Traced:
     """Only names and containers change, though an array has one type for all its columns."""
     if not isinstance(table, Traced):
         raise UntraceableError(
             "it makes an array with a row for each column", "Use np.column_stack."
         )
+    if "na_value" in settings:
+        return HANDLERS["fillna"](real, table, settings["na_value"])
     if isinstance(real, np.ndarray) and real.dtype == np.float32:
         return HANDLERS["astype"](real, table, real.dtype)
     if isinstance(real, DataFrame | Series) and not real.index.equals(table.real.index):
@@ -255,6 +257,17 @@ def _by_name(real: Any, table: Traced, *arguments: Any, **settings: Any) -> Trac
         return Traced(
             real, table.values, rows._replace(positions=np.sort(rows.positions), order=None)
         )
+    labels = settings.get("index", arguments[0] if arguments else None)
+    dropped = CURRENT.get().indexes.get(id(labels), (None, None))[1]
+    if (
+        dropped
+        and not real.index.isin(labels).any()
+        and rows.numbering is dropped.numbering is None
+    ):
+        kept = _where(
+            rows, ~dropped.kept, ~table.real.index.isin(labels)
+        )  # df.drop(df[mask].index)
+        return Traced(real, list(table.values), kept)
     if not real.index.equals(table.real.index) or not (
         is_about_columns or real.shape != table.real.shape
     ):
@@ -498,7 +511,7 @@ def _items(stand_in: StandIn) -> Iterator[tuple[Any, Any]]:
 
 def _shape(stand_in: StandIn) -> tuple[int, ...]:
     shape: tuple[int, ...] = stand_in._xgb_traced.real.shape
-    if stand_in._xgb_traced.rows and shape[0] > 100:  # a smaller number is likelier a constant
+    if stand_in._xgb_traced.rows and shape[0] > 12:  # a smaller number is likelier a constant
         CURRENT.get().length = shape[0]
     return shape
 
@@ -527,6 +540,8 @@ COMPOSED.update(
 PROPERTIES.update(
     loc=partial(Indexer, "loc"),
     iloc=partial(Indexer, "iloc"),
+    at=partial(Indexer, "loc"),
+    iat=partial(Indexer, "iloc"),
     values=lambda stand_in: perform("to_numpy", operator.attrgetter("values"), stand_in),
     shape=_shape,
     index=_index,

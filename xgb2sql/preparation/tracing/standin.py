@@ -16,7 +16,7 @@ from pandas import DataFrame, Index, Series, Timestamp
 from pandas.api.typing import DataFrameGroupBy, SeriesGroupBy
 
 from xgb2sql.preparation.tracing.numeric import COMPARISONS, OPERATORS, SIGNS, ufunc
-from xgb2sql.preparation.tracing.tables import Traced, each
+from xgb2sql.preparation.tracing.tables import Traced, columns_in, each, spread_to_views
 from xgb2sql.preparation.tracing.trace import (
     CURRENT,
     FREEZE,
@@ -25,7 +25,7 @@ from xgb2sql.preparation.tracing.trace import (
     Refusal,
     UntraceableError,
 )
-from xgb2sql.preparation.tracing.values import is_number
+from xgb2sql.preparation.tracing.values import Value, is_number, only_if
 
 Handler = Callable[..., Any]  # takes the real result, and then the call's own arguments
 
@@ -35,29 +35,9 @@ COMPOSED: dict[str, Callable[..., Any]] = {}  # these take the stand-in, and use
 PROPERTIES: dict[str, Callable[["StandIn"], Any]] = {}
 
 STATISTICS = {"mean", "median", "min", "max", "sum", "std", "var", "quantile", "percentile", "mode"}
-STATISTICS |= {
-    "count",
-    "size",
-    "nunique",
-    "unique",
-    "value_counts",
-    "any",
-    "all",
-    "describe",
-    "agg",
-}
-STATISTICS |= {
-    "aggregate",
-    "corr",
-    "skew",
-    "ptp",
-    "average",
-    "amin",
-    "amax",
-    "nanmean",
-    "nanmedian",
-}
-STATISTICS |= {"nanmin", "nanmax", "nanstd", "nansum", "nanquantile", "nanpercentile", "reduce"}
+STATISTICS |= {"count", "size", "nunique", "unique", "value_counts", "any", "all", "describe"}
+STATISTICS |= {"agg", "aggregate", "corr", "skew", "ptp", "average", "amin", "amax", "reduce"}
+STATISTICS |= {f"nan{name}" for name in STATISTICS}
 OTHER_ROWS = {"shift", "diff", "pct_change", "rank", "rolling", "expanding", "ewm", "groupby"}
 OTHER_ROWS |= {"cumsum", "cumprod", "cummax", "cummin", "ffill", "bfill", "interpolate", "head"}
 OTHER_ROWS |= {"duplicated", "tail", "sample", "resample", "nlargest", "nsmallest", "pivot_table"}
@@ -82,6 +62,8 @@ class StandIn:
 
     def __init__(self, traced: Traced) -> None:
         object.__setattr__(self, "_xgb_traced", traced)
+        if trace := CURRENT.get(None):
+            trace.tables.add(traced)
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
@@ -138,9 +120,10 @@ class StandIn:
         return np.asarray(escaped(self, "a function that takes plain arrays"), dtype)
 
     def __array_ufunc__(self, function: Any, method: str, *inputs: Any, **settings: Any) -> Any:
-        if settings.keys() == {"out", "where"}:  # the usual way to divide only where one can
-            (out,) = settings["out"]
-            result = np.where(settings["where"], function(*inputs), out.copy())
+        if method == "__call__" and settings.keys() - {"where"} == {"out"}:
+            (out,), result = settings["out"], function(*inputs)
+            if "where" in settings:  # the usual way to divide only where one can
+                result = np.where(settings["where"], result, out.copy())
             out[...] = result if type(out) is StandIn else real_of(result)
             return result
         if method != "__call__" or function.__name__ in HANDLERS:
@@ -151,6 +134,9 @@ class StandIn:
     def __array_function__(self, function: Any, _: Any, arguments: Any, settings: Any) -> Any:
         if function.__name__ in CONSTANTS | METADATA:
             return function(*real_of(arguments), **real_of(settings))
+        if function is np.nan_to_num and not settings.pop("copy", True):
+            self[...] = function(*arguments, **settings)
+            return self
         return perform(f"numpy.{function.__name__}", function, *arguments, **settings)
 
     def __call__(self, *arguments: Any, **settings: Any) -> Any:
@@ -190,6 +176,7 @@ def perform(
     trace, short = CURRENT.get(), name.rpartition(".")[2]
     real = run(function, *arguments, **settings)
     refusal = next((x._xgb_traced.refusal for x in given if x._xgb_traced.refusal), None)
+    refusal = refusal._replace(settled_if=None) if refusal and given[1:] else refusal
     handler = handler or HANDLERS.get(name)
     try:
         if trace.touched:
@@ -203,9 +190,12 @@ def perform(
             raise UntraceableError(f"{short} needs other rows than the one to score", IN_THE_TABLE)
         refusal = refusal or Refusal.here(f"xgb2sql has no SQL for {name}")
     except StatisticError:
-        return statistic(real, short)
+        return statistic(real, short, given[0]._xgb_traced)
     except UntraceableError as error:
         refusal = refusal or Refusal.here(error.reason, error.remedy)
+    for changed in stand_ins(arguments[0] if real is None else settings.get("out")):  # in place
+        changed._xgb_traced.values = [Value(refusal=refusal)] * len(changed._xgb_traced.values)
+        spread_to_views(changed._xgb_traced)
     return real if real is None else StandIn(Traced.refused(real, refusal))
 
 
@@ -226,12 +216,25 @@ def elementwise(name: str, function: Callable[..., Any], *operands: Any, **setti
     return perform(f"numpy.{name}", function, *operands, handler=handler, **settings)
 
 
-def statistic(real: Any, name: str) -> Any:
-    """With `freeze`, its value on the data is a constant like any other."""
-    if not frozen(real):
-        reason = f"{name} is a statistic of the batch, so a row's score would depend on other rows"
-        return StandIn(Traced.refused(real, Refusal.here(reason, FREEZE)))
-    return real
+def statistic(real: Any, name: str, table: Traced) -> Any:
+    """With `freeze`, its value on the data is a constant like any other.
+
+    A test that no row of the data passes, or every row, would be changed by a row that differs.
+    """
+    settled = list[Value]()
+    if table.rows and name in ("any", "all", "sum") and hasattr(table.real, "ndim"):
+        for x, column in zip(table.values, columns_in(table.real), strict=True):
+            if x.kind == "b" and not x.refusal and (column == (name == "all")).all():
+                settled.append(only_if(x, x.equals(name == "all")))
+    conditions = frozenset[Any]().union(*(x.known_if for x in settled))
+    if frozen(real):
+        CURRENT.get().unknown |= conditions
+        return real
+    reason = f"{name} is a statistic of the batch, so a row's score would depend on other rows"
+    refusal = Refusal.here(reason, FREEZE)
+    if len(settled) == len(table.values):
+        refusal = refusal._replace(settled_if=conditions)
+    return StandIn(Traced.refused(real, table.refusal or refusal))
 
 
 def frozen(real: Any) -> bool:
@@ -251,7 +254,11 @@ def frozen(real: Any) -> bool:
 def escaped(stand_in: StandIn, how: str) -> Any:
     """The real value, which the trace can follow no further."""
     traced = stand_in._xgb_traced
-    if _is_tracing(stand_in):
+    if not _is_tracing(stand_in):
+        return traced.real
+    if traced.refusal and traced.refusal.settled_if is not None:
+        CURRENT.get().unknown |= traced.refusal.settled_if
+    else:
         reason = f"{how} takes the values out of pandas, where xgb2sql cannot follow them"
         remedy = "Use apply, or the column's own methods."
         CURRENT.get().escapes.append(traced.refusal or Refusal.here(reason, remedy))
@@ -269,12 +276,10 @@ def adopt(stand_in: StandIn, result: Any) -> None:
     """For an operation in place: the stand-in becomes its result."""
     traced, new = stand_in._xgb_traced, result._xgb_traced
     traced.real, traced.values, traced.rows = new.real, new.values, new.rows
+    spread_to_views(traced)
     if traced.view_of:
-        parent, position = traced.view_of
-        is_frame = isinstance(parent.real, DataFrame)
-        StandIn(parent)[parent.real.columns[position] if is_frame else (slice(None), position)] = (
-            result
-        )
+        parent, name = traced.view_of
+        StandIn(parent)[name] = result
 
 
 def stand_ins(given: Any) -> Iterator[StandIn]:
@@ -346,6 +351,17 @@ def _add_operators() -> None:
     def reflected(own: str, name: str) -> Any:
         return lambda self, other: forward(own, name)(other, self)
 
+    def in_place(own: str, name: str) -> Any:
+        def operate(self: StandIn, other: Any) -> Any:
+            result = forward(own, name)(self, other)
+            if isinstance(self, np.ndarray):
+                self[...] = result
+            elif isinstance(self, DataFrame | Series):
+                adopt(self, result)
+            return self if isinstance(self, np.ndarray | DataFrame | Series) else result
+
+        return operate
+
     def conversion(kind: Any) -> Any:
         return lambda self: kind(escaped(self, "if" if kind is bool else kind.__name__))
 
@@ -353,6 +369,7 @@ def _add_operators() -> None:
         setattr(StandIn, f"__{own}__", forward(own, name))
         if own in OPERATORS and own not in COMPARISONS:
             setattr(StandIn, f"__r{own}__", reflected(own, name))
+            setattr(StandIn, f"__i{own}__", in_place(own, name))
     for kind in bool, int, float, hash, operator.index:
         setattr(StandIn, f"__{kind.__name__}__", conversion(kind))
 

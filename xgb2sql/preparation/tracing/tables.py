@@ -53,7 +53,7 @@ class Traced:
     real: Any
     values: list[Value]
     rows: Rows | None  # None if it is not known to have a row for each row, as a median has not
-    view_of: "tuple[Traced, int] | None" = None  # the column that changes along with this one
+    view_of: "tuple[Traced, Any] | None" = None  # in pandas 2, the frame and column that it is
 
     @classmethod
     def refused(cls, real: Any, refusal: Refusal) -> "Traced":
@@ -92,6 +92,21 @@ def columns_in(real: Any) -> Iterator[Any]:
     if real.ndim == 1:
         return iter([real])
     return map(column_of(real), range(real.shape[1]))
+
+
+def spread_to_views(changed: Traced) -> None:
+    """Arrays can share their memory, and then a write to one is a write to the others."""
+
+    def address(column: Any) -> Any:
+        return np.asarray(column).__array_interface__["data"]
+
+    if not isinstance(changed.real, np.ndarray):
+        return
+    values = dict(zip(map(address, columns_in(changed.real)), changed.values, strict=True))
+    for table in CURRENT.get().tables:
+        if table.rows and isinstance(table.real, np.ndarray | Series | DataFrame):
+            pairs = zip(table.values, columns_in(table.real), strict=True)
+            table.values = [values.get(address(column), x) for x, column in pairs]
 
 
 def each(

@@ -20,7 +20,7 @@ from xgb2sql.preparation.tracing.values import TIME, UNSEEN, Value, call, only_i
 BLANKS = ("", " ")
 # A regular expression that only lists signs to remove, as [$,] and \$|% do.
 SIGNS = re.compile(r"\[(\\\W|[^][\\^|-])+\]|(\\\W|[,%€£ ])(\|(\\\W|[,%€£ ]))*")
-ODD_NUMBERS = ("0", "-1.5", " 12 ", "+.5", "1e3", "", "n/a")
+ODD_NUMBERS = ("0", "-1.5", " 12 ", "+.5", "1e3", "", "n/a", "7\t")
 ODD_DATES = ("2024-02-29 23:59:59", "2023-12-31", "2021-01-01 00:00:01", "1969-12-31 12:30")
 
 
@@ -40,9 +40,10 @@ def blanks_replaced(function: Callable[[Any], Any], x: Value) -> Value:
     trace.inputs.mention(replace(x, edits=()), BLANKS)
     result = edited(function, x)
     for index in x.unseen:
-        number, letter = _number(x, index), Digits(Input(index), ".*[0-9A-Za-z].*", ())
-        content = Value(trace.graph.add(number if number.edits else letter))
-        result = only_if(result, ~is_unseen(x) | ~content.is_missing())
+        has_content = _fits(index, ".*[0-9A-Za-z].*")
+        if (number := _number(x, index)).edits:
+            has_content = ~Value(trace.graph.add(number)).is_missing()
+        result = only_if(result, ~is_unseen(x) | has_content)
     return result
 
 
@@ -85,8 +86,9 @@ def to_number(function: Callable[[Any], Any], x: Value, coerce: bool, whole: boo
     found = np.array([parsed(formula, text) for text in values])
     typical = np.nanquantile(found[np.isfinite(found)], np.linspace(0, 1, 21))
     trace.samples[index] += [*ODD_NUMBERS, *(f"{float(f'{y:.2g}'):.15g}" for y in typical)]
-    if coerce:
-        return result
+    if coerce:  # pandas takes a number between tabs or line ends too, and the SQL does not
+        odd, digit = (_fits(index, f".*[{characters}].*") for characters in ("^ -~", "0-9"))
+        return only_if(result, ~(number.is_missing() & odd & digit & unseen))
     return only_if(
         result, ~unseen | (number.equals(call("floor", number)) if whole else ~number.is_missing())
     )
@@ -143,6 +145,10 @@ def _number(x: Value, index: int) -> Number:
     while edits and edits[-1] in (("LEADING", " "), ("TRAILING", " ")):
         edits.pop()
     return Number(Input(index), tuple(edits))
+
+
+def _fits(index: int, pattern: str) -> Value:
+    return ~Value(CURRENT.get().graph.add(Digits(Input(index), pattern, ()))).is_missing()
 
 
 def _odd(texts: Any, formula: Number) -> set[str]:

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
+from weakref import WeakSet
 
 from xgb2sql.common.errors import Xgb2SqlError, flag
 from xgb2sql.ir.expressions import Expressions
@@ -57,6 +58,8 @@ class Refusal(NamedTuple):
     reason: str
     remedy: str
     column: str | None = None  # the first column to which such a value was assigned
+    # A statistic such as isna().any() has one answer in every batch whose rows meet these.
+    settled_if: frozenset[Formula] | None = None
 
     @classmethod
     def here(cls, reason: str, remedy: str = REWRITE) -> "Refusal":
@@ -101,6 +104,7 @@ class Trace:
     escapes: list[Refusal] = field(default_factory=list)
     accounted_for: int = 0  # the escapes up to here came back as a column, which is refused
     length: int | None = None  # a number of rows that the code has asked for
+    tables: WeakSet[Any] = field(default_factory=WeakSet)  # all that the code still holds
     depth: int = 0  # above 0 while pandas itself is running
     touched: Refusal | None = None  # a stand-in that was used during such a run
 

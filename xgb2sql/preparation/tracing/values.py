@@ -33,7 +33,7 @@ class Value:
     null: Any = math.nan  # what marks a missing label
     unseen: frozenset[int] = frozenset()  # the raw columns whose unseen texts arrive as UNSEEN
     edits: tuple[tuple[Any, ...], ...] = ()  # what has been done to those texts on the way
-    batch_categories: bool = False  # a category column whose categories are those of the batch
+    batch_categories: Line | None = None  # where it became a category with those of the batch
     stores_zero: bool = False  # in a sparse matrix, where a zero is otherwise absent, so missing
 
     refusal: Refusal | None = None
@@ -189,7 +189,8 @@ def constant(scalar: Any) -> Value:
     if is_missing(scalar):
         return Value(null=scalar)
     if is_number(scalar):
-        if scalar == trace.length and not trace.freeze:
+        is_written = scalar == trace.length and f"{scalar:g}" in Line.of_the_user().statement
+        if scalar == trace.length and not is_written and not trace.freeze:
             return Value(refusal=Refusal.here("it uses the number of rows in the batch", FREEZE))
         if scalar == now.year:
             trace.today[Line.of_the_user()] = None
