@@ -390,7 +390,7 @@ def case(kind, numbers="float64"):
     if "temperature" in kind and SKLEARN < (1, 8):
         pytest.skip("temperature scaling needs scikit-learn 1.8")
     data = frame(400, seed=0, numbers=numbers)
-    np.random.seed(0)  # for the steps that draw by lot
+    np.random.seed(0)  # for the steps that draw at random
     with warnings.catch_warnings(action="ignore"):
         fitted = KINDS[kind]().fit(data, target(kind, data))
     return Case(fitted, hard_rows(data))

@@ -13,7 +13,7 @@ import pytest
 
 from xgb2sql import Xgb2SqlError
 from xgb2sql.common.files import Destination, Kind, write_files
-from xgb2sql.engines.duck import DuckDB
+from xgb2sql.engines.duck import DuckDBEngine
 
 COMMAND = [sys.executable, "-m", "xgb2sql"]
 WRITERS = pytest.mark.parametrize(
@@ -98,7 +98,7 @@ def test_ctrl_c_during_a_query(cli, saved, monkeypatch):
         for _ in range(100):
             engine.connection.execute("SELECT SUM(SIN(i)) FROM RANGE(10000000) AS t(i)")
 
-    monkeypatch.setattr(DuckDB, "batches", interrupted)
+    monkeypatch.setattr(DuckDBEngine, "batches", interrupted)
     before = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job has none
     result = cli("verify", saved())
     signal.signal(signal.SIGINT, before)

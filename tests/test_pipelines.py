@@ -431,7 +431,11 @@ def test_a_subclass_that_overrides_nothing_is_its_base(duck):
     ("estimator", "numbers", "message"),
     [
         (before(columns(filled(KNNImputer()))), 64, "KNNImputer at 'columntransformer__n__knnimp"),
-        (before(columns(imputation.RandomSampleImputer())), 64, "RandomSampleImputer at .*by lot"),
+        (
+            before(columns(imputation.RandomSampleImputer())),
+            64,
+            "RandomSampleImputer at .*at random",
+        ),
         (before(columns(texts=encoding.StringSimilarityEncoder())), 64, "Similarity.* compares"),
         (before(ce.HashingEncoder(cols=pipelines.TEXTS)), 64, "HashingEncoder at .* hashes"),
         (pipelines.fe_numbers(outliers.OutlierTrimmer(fold=99)), 64, "Trimmer at .* drops rows"),

@@ -18,23 +18,22 @@ README = (Path(__file__).parent.parent / "README.md").read_text()
 @on("postgres")
 def test_from_a_fitted_model_to_a_scored_table(engine, cli, capsys):
     rng, count = np.random.default_rng(0), 2_000
-    frame = pd.DataFrame({"months": rng.integers(1, 72, count)})
-    frame["plan"] = pd.Categorical(rng.choice(["basic", "family", "pro"], count))
-    churned = (frame.plan == "basic") * 1.5 - frame.months / 30 + rng.logistic(size=count) > 0
-    model = XGBClassifier(n_estimators=2, max_depth=1, enable_categorical=True).fit(frame, churned)
+    raw = pd.DataFrame({"months": rng.integers(1, 72, count)})
+    raw["plan"] = rng.choice(["basic", "family", "pro"], count)
+    raw[["debt", "income"]] = rng.uniform(0, 100, (count, 2))
     _, python, sql, shell, *_ = re.findall(r"(?s)```\w+\n(.*?)```", README)
+    exec(python.partition("predictor =")[0], names := {})
+    X = names["features"](raw)
+    risk = X.plan_basic * 2 - X.months / 25 + (X.burden > 1) * 2 + rng.logistic(size=count)
+    model = XGBClassifier(n_estimators=3, max_depth=1, learning_rate=1).fit(X, risk > 0)
 
-    exec(python, {"model": model, "frame": frame})
+    exec(python, {"model": model, "raw": raw})
     printed = " ".join(capsys.readouterr().out.split())
     assert "OK" in printed
-    for piece in sql.split("..."):
-        assert " ".join(piece.split()) in printed
+    assert re.search(".*".join(re.escape(" ".join(x.split())) for x in sql.split("...")), printed)
 
-    table = {"id": frame.index, "months": frame.months, "plan": list(frame.plan)}
-    engine.load("customers", pa.table(table))
-    engine.run(cli(*shlex.split(shell.replace("\\\n", "").split("|")[0])[1:]).stdout)
-    expected = {
-        "probability": model.predict_proba(frame)[:, 1],
-        "predicted_class": model.predict(frame),
-    }
+    engine.load("customers", pa.table({"id": raw.index, **{name: list(raw[name]) for name in raw}}))
+    assert cli(*shlex.split(shell.replace("\\\n", "").split("&&")[0])[1:]).exit_code == 0
+    engine.run(Path("churn.sql").read_text())
+    expected = {"probability": model.predict_proba(X)[:, 1], "predicted_class": model.predict(X)}
     assert_close(by_id(engine.run("TABLE churn_scores")), expected)

@@ -75,14 +75,13 @@ def test_bigquery_compares_labels_without_a_collation(engine):
 
 
 @on("postgres")
-def test_the_remedy_for_a_product_that_underflows_in_postgres(engine):
+def test_a_product_that_underflows_is_zero(engine):
     rows = pd.DataFrame({"x": np.linspace(-2, 2, 50), "y": np.linspace(0, 1, 50)})
     model = make_pipeline(PolynomialFeatures(), XGBRegressor(n_estimators=3))
     model.fit(rows, rows.x**2)
     rows.loc[0, "x"] = 1e-200
     engine.load("features", pa.table({"id": rows.index, **rows}))
-    flushed = {"x": "CASE WHEN ABS(x) < 1e-100 THEN 0 ELSE x END"}
-    sql = xgb2sql.to_sql(model, dialect="postgres", keep="id", columns=flushed)
+    sql = xgb2sql.to_sql(model, dialect="postgres", keep="id")
     assert_close(by_id(engine.run(sql)), {"prediction": model.predict(rows)})
 
 

@@ -19,7 +19,7 @@ Y = preparations.target(TRAIN)
 
 def classifier(**settings):
     usual = {"n_estimators": 12, "max_depth": 4, "n_jobs": 1, "enable_categorical": True}
-    # Drawing the columns by lot has the trees use all of them.
+    # Drawing the columns at random has the trees use all of them.
     return xgboost.XGBClassifier(**usual | {"colsample_bynode": 0.3} | settings)
 
 

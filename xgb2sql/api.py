@@ -152,7 +152,7 @@ def _split(model: ModelSource, options: Mapping[str, Any]) -> tuple[Predictor, d
     if rows.data is not None:
         from xgb2sql.data.rows import note_half_precision
 
-        note_half_precision(rows.data, compiled.draft)
+        note_half_precision(rows.data, compiled.provisional_scorer)
     if (origin.oracle and not origin.recording) or (not paths[0] and rows.data is not None):
         from xgb2sql.verification.spot_check import spot_check
 

@@ -104,7 +104,7 @@ class Predictor:
     @takes(QueryOptions)
     def inspect(self, **options: Any) -> summary.Summary:
         """What the model is, which columns it needs, and where it fits."""
-        self._look_over_rows(Job(self._compiled.draft, SqlOptions(**options)))
+        self._look_over_rows(Job(self._compiled.provisional_scorer, SqlOptions(**options)))
         return summary.summarize(self._compiled, SqlOptions(**options))
 
     @takes(*DBT_OPTIONS)
@@ -145,7 +145,9 @@ class Predictor:
 
         compiled, destination = self._compiled, Destination(path, saved.PREDICTOR)
         recording = recording_of(compiled)
-        content = saved.dumps(compiled.origin, compiled.scorer, compiled.settled, recording)
+        content = saved.dumps(
+            compiled.origin, compiled.scorer, compiled.effective_options, recording
+        )
         write_files({destination: content})
 
     def _job(self, options: Mapping[str, Any]) -> Job:

@@ -32,7 +32,9 @@ def wrapped(origin: Origin, pipeline: Pipeline, options: ModelOptions) -> Scorer
     model = replace(model, features=features)  # the preparation applies a value for missing
     place = "after its Python code" if pipeline.is_bare else f"in a {pipeline.kind}"
     description = f"{trained.describe(models[0])}, {place}"
-    if pipeline.finish and count:  # a calibrator takes the margins, and does its own linking
+    if (
+        pipeline.postprocessing and count
+    ):  # a calibrator takes the margins, and does its own linking
         model = replace(
             model, objective=replace(model.objective, link=Link.IDENTITY, log_odds=False)
         )
@@ -42,7 +44,7 @@ def wrapped(origin: Origin, pipeline: Pipeline, options: ModelOptions) -> Scorer
         model,
         pipeline.columns,
         pipeline.preparation,
-        finish=pipeline.finish,
+        postprocessing=pipeline.postprocessing,
         classes=(pipeline.classes or ()) if named else trained.class_labels,
         cut=pipeline.cut,
         description=description,

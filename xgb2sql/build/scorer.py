@@ -33,23 +33,23 @@ class Compiled:
     files: tuple[Path, ...] = ()  # all that it was read from, which no output may replace
 
     @cached_property
-    def settled(self) -> ModelOptions:
+    def effective_options(self) -> ModelOptions:
         """The options given, over any that were saved."""
         return self.options.over(self.origin.options)
 
     @cached_property
-    def draft(self) -> Scorer:
+    def provisional_scorer(self) -> Scorer:
         """A scorer that may still lack category labels."""
-        return _scorer(self.origin, self.settled)
+        return _scorer(self.origin, self.effective_options)
 
     @cached_property
     def scorer(self) -> Scorer:
         if self.origin.pipeline:
-            pipelines.warn(self.draft, self.origin.pipeline)
-        elif not self.settled.category_codes:
-            self.origin.trained.require_labels(self.draft.model)
-        warn(self.draft, self.origin, self.settled)
-        return self.draft
+            pipelines.warn(self.provisional_scorer, self.origin.pipeline)
+        elif not self.effective_options.category_codes:
+            self.origin.trained.require_labels(self.provisional_scorer.model)
+        warn(self.provisional_scorer, self.origin, self.effective_options)
+        return self.provisional_scorer
 
 
 def _scorer(origin: Origin, options: ModelOptions) -> Scorer:
@@ -63,7 +63,7 @@ def _scorer(origin: Origin, options: ModelOptions) -> Scorer:
     if options.offset is not None:
         scorer = _with_offset(scorer, options.offset)
     if options.transform:
-        scorer = replace(scorer, finish=_inverse(scorer, options.transform))
+        scorer = replace(scorer, postprocessing=_inverse(scorer, options.transform))
     scorer = replace(scorer, shifts=_shifts(scorer, origin.trained, options))
     scorer = replace(scorer, classes=_classes(scorer, options), cut=_cut(scorer, options))
     return replace(
@@ -130,7 +130,7 @@ def _split_entry(entry: str, names: Mapping[str, int]) -> tuple[str, str]:
 def _as_classifier(scorer: Scorer, trained: TrainedModel) -> Scorer:
     """A threshold gives a probability and a class to a model that only predicts log-odds."""
     objective = scorer.model.objective
-    if objective.classifies or not objective.log_odds or scorer.finish:
+    if objective.classifies or not objective.log_odds or scorer.postprocessing:
         return scorer
     objective = replace(objective, link=Link.LOGISTIC, classifies=True, binary=True)
     model = replace(scorer.model, objective=objective)
@@ -155,7 +155,12 @@ def _with_offset(scorer: Scorer, sql: str) -> Scorer:
 
 def _inverse(scorer: Scorer, transform: str) -> Formulas:
     objective = scorer.model.objective
-    if objective.classifies or objective.log_odds or objective.link is Link.EXP or scorer.finish:
+    if (
+        objective.classifies
+        or objective.log_odds
+        or objective.link is Link.EXP
+        or scorer.postprocessing
+    ):
         raise Xgb2SqlError(
             f"{flag('transform')} undoes a log of a regression's target, and {objective.name} does "
             "not predict one. Leave it out."
@@ -173,7 +178,7 @@ def _shifts(
     weight = trained.class_weight if options.undo_class_weight else None
     if (train, true, options.negative_fraction, weight) == (None,) * 4:
         return None
-    if scorer.finish:
+    if scorer.postprocessing:
         raise Xgb2SqlError(
             "Rebalancing corrects a model's own probabilities, and a calibrator or a transform has "
             "changed these. Leave it out, and calibrate on rows with the true class rates."

@@ -153,7 +153,10 @@ def _spans(connection: Connection, job: Job) -> dict[int, Span]:
         return {}
     values = f"SELECT {', '.join(numbers.values())} FROM {TABLE}"
     each = "COLUMNS(*)"
-    telling = f"BOOL_OR({each} = 0) AND COUNT_IF(ISFINITE({each})) = COUNT(*)"
-    query = f"SELECT IF({telling}, (MIN({each}), MAX({each}), COUNT(*)), NULL) FROM ({values})"
+    is_full_with_zeros = f"BOOL_OR({each} = 0) AND COUNT_IF(ISFINITE({each})) = COUNT(*)"
+    query = (
+        f"SELECT IF({is_full_with_zeros}, (MIN({each}), MAX({each}), COUNT(*)), NULL) FROM "
+        f"({values})"
+    )
     [spans] = connection.execute(query).fetchall()
     return {index: Span(*span) for index, span in zip(numbers, spans, strict=True) if span}

@@ -184,7 +184,8 @@ def _file_suffices(compiled: Compiled, rows: Rows) -> bool:
     if not path or not lasts or any(x is not None and x is not False for x in python_only):
         return False
     return _is_file(rows.data) or (
-        fingerprint(Compiled(read(path, options), options).draft) == fingerprint(compiled.draft)
+        fingerprint(Compiled(read(path, options), options).provisional_scorer)
+        == fingerprint(compiled.provisional_scorer)
     )
 
 
@@ -193,5 +194,5 @@ def _saved(compiled: Compiled, path: Path) -> tuple[bytes, Compiled]:
     from xgb2sql.verification.oracles import recording_of
 
     recording, options = recording_of(compiled), ModelOptions()
-    content = saved.dumps(compiled.origin, compiled.scorer, compiled.settled, recording)
+    content = saved.dumps(compiled.origin, compiled.scorer, compiled.effective_options, recording)
     return content, Compiled(saved.read(content, str(path), options), options, path)

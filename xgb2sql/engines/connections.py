@@ -77,7 +77,7 @@ class Connected(Engine):
                 yield [tuple(row.values() if isinstance(row, Mapping) else row) for row in rows]
 
 
-class Spark(Connected):
+class SparkEngine(Connected):
     def _fetched(self, sql: str, size: int) -> Iterator[Sequence[Row]]:
         rows = self.connection.sql(sql).collect()
         return (rows[start : start + size] for start in range(0, len(rows), size))
@@ -91,7 +91,7 @@ def connect(connection: Any, dialect: Dialect) -> Iterator[Engine]:
     with ExitStack() as stack:
         with _reporting(dialect, secrets, connecting=True):
             opened = _opened(connection, secrets, stack)
-        engine = (Spark if _is_spark(opened) else Connected)(opened, dialect, secrets)
+        engine = (SparkEngine if _is_spark(opened) else Connected)(opened, dialect, secrets)
         if dialect.name == "postgres":
             stack.enter_context(_read_only_without_jit(engine))
         yield engine

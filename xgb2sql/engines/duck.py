@@ -17,7 +17,7 @@ DUCKDB = load_dialect("duckdb", "always")
 Connection = duckdb.DuckDBPyConnection
 
 
-class DuckDB(Engine):
+class DuckDBEngine(Engine):
     description = f"in DuckDB {duckdb.__version__}"
 
     def __init__(self, connection: Connection) -> None:

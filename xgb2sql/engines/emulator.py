@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from functools import cache
 
-from xgb2sql.engines.duck import Connection, DuckDB
+from xgb2sql.engines.duck import Connection, DuckDBEngine
 from xgb2sql.engines.engine import Row
 from xgb2sql.engines.read_back import read_back
 from xgb2sql.sql.syntax.dialect import Dialect
@@ -19,14 +19,14 @@ PORTABLE = re.compile(
 )
 
 
-class Emulator(DuckDB):
+class Emulator(DuckDBEngine):
     """sqlglot translates each query, once.
 
     The slices of a large model take two shortcuts past sqlglot, which would otherwise use most of
     verify's time. They translate a copy for DuckDB, and never touch the SQL that the user gets.
     """
 
-    description = f"read back through sqlglot and run {DuckDB.description}"
+    description = f"read back through sqlglot and run {DuckDBEngine.description}"
 
     def __init__(self, connection: Connection, dialect: Dialect) -> None:
         super().__init__(connection)

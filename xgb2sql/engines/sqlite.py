@@ -12,7 +12,7 @@ from xgb2sql.sql.syntax.dialect import load_dialect
 
 
 @dataclass
-class SQLite(Engine):
+class SQLiteEngine(Engine):
     connection: sqlite3.Connection
     description: str = f"in SQLite {sqlite3.sqlite_version}"
 
@@ -31,10 +31,10 @@ class SQLite(Engine):
 
 
 @contextmanager
-def connect() -> Iterator[SQLite]:
+def connect() -> Iterator[SQLiteEngine]:
     try:
         with closing(sqlite3.connect(":memory:")) as connection:
-            yield SQLite(connection)
+            yield SQLiteEngine(connection)
     except (sqlite3.Error, OverflowError) as error:
         raise Xgb2SqlError(
             f"SQLite {sqlite3.sqlite_version} could not run the SQL: {error}. It takes 3.38 or "

@@ -113,7 +113,7 @@ def _read_pipeline(stored: dict[str, Any]) -> Pipeline:
             integers={index: c["range"] for index, c in enumerate(columns) if c.get("range")},
         ),
         feature_names=stored["feature_names"],
-        finish=Formulas(formulas("finish"), formulas("finish_shared"))
+        postprocessing=Formulas(formulas("finish"), formulas("finish_shared"))
         if stored["finish"]
         else None,
         classes=stored["classes"],
@@ -185,13 +185,13 @@ def _model(trained: TrainedModel) -> dict[str, Any]:
 
 
 def _pipeline(pipeline: Pipeline) -> dict[str, Any]:
-    preparation, finish = pipeline.preparation, pipeline.finish or Formulas(())
+    preparation, after = pipeline.preparation, pipeline.postprocessing or Formulas(())
     formulas = {
         "features": preparation.results,
         "shared": preparation.shared,
         "required": preparation.required,
-        "finish": finish.results,
-        "finish_shared": finish.shared,
+        "finish": after.results,
+        "finish_shared": after.shared,
     }
     traced = {"names": preparation.names, "remarks": pipeline.remarks, "is_bare": pipeline.is_bare}
     return {

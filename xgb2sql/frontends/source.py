@@ -131,7 +131,9 @@ class Pipeline:
     types: tuple[str | None, ...]  # in Python, for each column; None where float64 is assumed
     preparation: Preparation
     feature_names: tuple[str, ...]  # after the columns or steps that they come from
-    finish: Formulas | None  # a calibrator's takes margins, and a regressor's takes predictions
+    postprocessing: (
+        Formulas | None
+    )  # a calibrator's takes margins, and a regressor's takes predictions
     classes: tuple[Label, ...] | None
     cut: Cut
     kind: str  # the class of the outermost object

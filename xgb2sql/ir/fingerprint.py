@@ -65,8 +65,8 @@ def _around_the_trees(scorer: Scorer) -> list[object]:
         facts.append(("doubles", doubles))
     if scorer.offset is not None:
         facts.append(("offset", scorer.offset))
-    if finish := scorer.finish:
-        facts.append(("finish", *map(spelled, (*finish.results, *finish.shared))))
+    if after := scorer.postprocessing:
+        facts.append(("finish", *map(spelled, (*after.results, *after.shared))))
     if scorer.cut != Cut(scorer.cut.threshold):
         facts.append(("cut", scorer.cut.inclusive, scorer.cut.positive))
     return facts

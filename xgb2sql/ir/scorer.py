@@ -20,7 +20,7 @@ class Cut(NamedTuple):
 
 @dataclass(frozen=True)
 class Scorer:
-    """Columns, preparation, trees, link, finish and cut, in that order."""
+    """Columns, preparation, trees, link, postprocessing and cut, in that order."""
 
     model: Model  # as its library predicts it, for the chosen rounds
     columns: tuple[Column, ...]
@@ -28,7 +28,7 @@ class Scorer:
     expressions: Mapping[int, str] = field(default_factory=dict)  # the user's SQL, by column
     offset: int | None = None  # the column that each margin starts from
     shifts: tuple[float, ...] | None = None  # what rebalancing adds to each margin
-    finish: Formulas | None = None  # a calibrator, or the inverse of a target's transform
+    postprocessing: Formulas | None = None  # a calibrator, or the inverse of a target's transform
     classes: tuple[Label, ...] = ()  # empty unless it classifies
     cut: Cut = field(default_factory=Cut)
     # What the user's options said, for the checks and the advice that depend on it.
@@ -110,11 +110,11 @@ class Scorer:
 
     @property
     def scores(self) -> int:
-        return len(self.finish.results) if self.finish else self.model.outputs
+        return len(self.postprocessing.results) if self.postprocessing else self.model.outputs
 
     @property
     def calibrated(self) -> bool:
-        return bool(self.finish and self.classes)
+        return bool(self.postprocessing and self.classes)
 
     @property
     def multiclass(self) -> bool:
@@ -126,7 +126,7 @@ class Scorer:
 
     @property
     def gives_probabilities(self) -> bool:
-        if self.finish:
+        if self.postprocessing:
             return self.calibrated
         return self.model.objective.link in (Link.LOGISTIC, Link.SOFTMAX)
 

@@ -109,10 +109,10 @@ class Summary:
 
 
 def summarize(compiled: Compiled, options: SqlOptions) -> Summary:
-    scorer, trained = compiled.draft, compiled.origin.trained
+    scorer, trained = compiled.provisional_scorer, compiled.origin.trained
     job, model = Job(scorer, options), scorer.model
     whole = part_of(job, range(len(model.trees)))
-    settled = compiled.settled.category_codes or compiled.origin.pipeline
+    settled = compiled.effective_options.category_codes or compiled.origin.pipeline
     lacking = {} if settled else model.unlabelled
     return Summary(
         fingerprint=job.fingerprint,
@@ -132,7 +132,9 @@ def summarize(compiled: Compiled, options: SqlOptions) -> Summary:
             if index != scorer.offset
         ),
         unused_features=tuple(c.name for i, c in enumerate(scorer.columns) if i not in scorer.used),
-        needs=() if compiled.origin.pipeline else tuple(trained.needs(model, compiled.settled)),
+        needs=()
+        if compiled.origin.pipeline
+        else tuple(trained.needs(model, compiled.effective_options)),
         advice=tuple(_advice(compiled, options)),
         sizes=tuple(_size(job, whole, name) for name in dict.fromkeys([*FIRST_DIALECTS, *NAMES])),
         derived=_derived(scorer),
@@ -155,7 +157,7 @@ def _derived(scorer: Scorer) -> dict[str, list[str]]:
 def _advice(compiled: Compiled, options: SqlOptions) -> Iterator[str]:
     from xgb2sql.passes.merge import merge_trees
 
-    scorer, trained = compiled.draft, compiled.origin.trained
+    scorer, trained = compiled.provisional_scorer, compiled.origin.trained
     model = scorer.model
     yield from scorer.remarks
     yield from input_risks(scorer, compiled.origin)

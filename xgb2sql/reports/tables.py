@@ -18,7 +18,7 @@ from xgb2sql.sql.syntax.query import Query
 
 
 @dataclass(frozen=True)
-class Table:
+class SourceTable:
     engine: Engine
     job: Job  # in the dialect of that engine
     relation: str  # SQL to follow FROM
@@ -40,7 +40,9 @@ class Table:
 
 
 @contextmanager
-def located(job: Job, data: Data, connection: Any, labels: Sequence[str] = ()) -> Iterator[Table]:
+def located(
+    job: Job, data: Data, connection: Any, labels: Sequence[str] = ()
+) -> Iterator[SourceTable]:
     """The rows of `data`, or the job's source table in the user's database."""
     if (data is None) == (connection is None):
         raise Xgb2SqlError(f"Give the rows with either {flag('data')} or {flag('connection')}.")
@@ -49,11 +51,11 @@ def located(job: Job, data: Data, connection: Any, labels: Sequence[str] = ()) -
             yield table
     else:
         with connect(connection, job.dialect) as engine:
-            yield Table(engine, job, table_name(job).sql())
+            yield SourceTable(engine, job, table_name(job).sql())
 
 
 @contextmanager
-def loaded(job: Job, data: Data, labels: Sequence[str] = ()) -> Iterator[Table]:
+def loaded(job: Job, data: Data, labels: Sequence[str] = ()) -> Iterator[SourceTable]:
     """A file or a data frame, in a temporary DuckDB, which spills to disk beyond memory."""
     from xgb2sql.data.rows import load, name_of
     from xgb2sql.engines import duck
@@ -61,4 +63,4 @@ def loaded(job: Job, data: Data, labels: Sequence[str] = ()) -> Iterator[Table]:
 
     with duck.connect(name_of(data)) as connection:
         load(connection, data, job, labels=labels)
-        yield Table(duck.DuckDB(connection), for_duckdb(job), duck.TABLE, is_ours=True)
+        yield SourceTable(duck.DuckDBEngine(connection), for_duckdb(job), duck.TABLE, is_ours=True)

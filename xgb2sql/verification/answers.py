@@ -19,7 +19,7 @@ from xgb2sql.verification.replay import Replay
 LINK_ERROR = 4 * ROUNDOFF  # xgboost's link is an expf and a few more float32 operations
 UNDERFLOW = 2.0**-126  # below this a float32 loses digits
 
-# The links of regressions, which a finish may follow.
+# The links of regressions, which postprocessing may follow.
 LINKS: dict[Link, Callable[[Array], Array]] = {
     Link.LOGISTIC: lambda m: 1 / (1 + np.exp(-m)),
     Link.EXP: np.exp,
@@ -73,8 +73,8 @@ def answers(scorer: Scorer, predictions: Predictions, replayed: Replay) -> Answe
 
     with np.errstate(all="ignore"):
         values = predictions.values
-        if scorer.finish:
-            values, tolerance = finished(scorer.finish, link, margins, slack)
+        if scorer.postprocessing:
+            values, tolerance = finished(scorer.postprocessing, link, margins, slack)
             values = values if only_classes else predictions.values
         else:
             values, rounding = _softmax(margins) if only_classes else values, np.array(1.0)
@@ -90,7 +90,7 @@ def answers(scorer: Scorer, predictions: Predictions, replayed: Replay) -> Answe
         own = None
     for i, column in enumerate(named(outputs, Role.CLASS)):
         if scorer.multiclass:
-            level, margin = (values, tolerance) if scorer.finish else (shifted, slack)
+            level, margin = (values, tolerance) if scorer.postprocessing else (shifted, slack)
             winner = values.argmax(axis=1)
             tied = level + margin + LINK_ERROR >= (level - margin).max(axis=1, keepdims=True)
         else:
@@ -108,11 +108,13 @@ def answers(scorer: Scorer, predictions: Predictions, replayed: Replay) -> Answe
     return found
 
 
-def finished(finish: Formulas, link: Link, margins: Array, slack: Array) -> tuple[Array, Array]:
-    """Roughly the final scores, and the margins' tolerance taken through link and finish."""
+def finished(
+    postprocessing: Formulas, link: Link, margins: Array, slack: Array
+) -> tuple[Array, Array]:
+    """Roughly the final scores, and how far the margins' tolerance can move them."""
     linked = LINKS.get(link, np.asarray)(margins)
     reach = _tolerance(link, linked, margins, slack, 1.0)
-    low, high = bounds(finish, linked - reach, linked + reach)
+    low, high = bounds(postprocessing, linked - reach, linked + reach)
     return (low + high) / 2, np.nan_to_num((high - low) / 2) + UNDERFLOW
 
 

@@ -57,9 +57,9 @@ class Expected:
         own = slice(batch.start, batch.start + batch.rows)
         values = _numbers(batch.expected).T if self.array is None else self.array[own]
         scores = self.scorer.scores
-        if values.shape[1] < scores and (strays := values[~np.isin(values, range(scores))]).size:
+        if values.shape[1] < scores and (others := values[~np.isin(values, range(scores))]).size:
             raise Xgb2SqlError(
-                f"{flag('expected')} holds {strays[0]:g}, and a single column must hold class "
+                f"{flag('expected')} holds {others[0]:g}, and a single column must hold class "
                 f"numbers, 0 to {scores - 1}. For probabilities, give one for each class."
             )
         return Predictions(values)

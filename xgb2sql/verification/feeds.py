@@ -11,7 +11,7 @@ import numpy as np
 
 from xgb2sql.data.rows import load, name_of
 from xgb2sql.engines import duck, sqlite
-from xgb2sql.engines.duck import DUCKDB, KEY, TABLE, DuckDB
+from xgb2sql.engines.duck import DUCKDB, KEY, TABLE, DuckDBEngine
 from xgb2sql.engines.emulator import Emulator
 from xgb2sql.engines.engine import Row
 from xgb2sql.options import Data
@@ -65,7 +65,9 @@ def locally(
     """DuckDB reads or makes the rows. It scores them too, unless the SQL is SQLite's."""
     job, variants = delivered[0].job, variants_of(delivered, own_rows=data is not None)
     with ExitStack() as stack:
-        scratch = DuckDB(stack.enter_context(duck.connect(None if data is None else name_of(data))))
+        scratch = DuckDBEngine(
+            stack.enter_context(duck.connect(None if data is None else name_of(data)))
+        )
         if data is None:
             size, given, origin = len(probes.rows), [], "generated rows"
             chunks = _generated(scratch, job, probes)
@@ -77,20 +79,20 @@ def locally(
             given, origin = given_columns(job, expected), f"the rows of {name}"
             chunks = _loaded(size)
 
-        engine: DuckDB | sqlite.SQLite = scratch
+        engine: DuckDBEngine | sqlite.SQLiteEngine = scratch
         if job.dialect.name == "sqlite":
             engine = stack.enter_context(sqlite.connect())
         elif job.dialect.name != "duckdb":
             engine = Emulator(scratch.connection, job.dialect)
         hidden, slices = [], None
-        if isinstance(engine, DuckDB):
+        if isinstance(engine, DuckDBEngine):
             hidden = _not_in_the_source(job, expected)
             slices = Slices(engine) if is_too_large(delivered, engine) else None
         query = str(side_by_side(variants, given, hidden, slices))
 
         def batches() -> Iterator[Scored]:
             for chunk in chunks:
-                if isinstance(engine, sqlite.SQLite):
+                if isinstance(engine, sqlite.SQLiteEngine):
                     rows = chain.from_iterable(scratch.batches(chunk.sql, batch_size(job)))
                     engine.load(ROWS, scratch.connection.sql(chunk.sql).columns, rows)
                 else:
@@ -127,7 +129,7 @@ def unpacked(
         start += len(rows)
 
 
-def _generated(scratch: DuckDB, job: Job, probes: Probes) -> Iterator[Chunk]:
+def _generated(scratch: DuckDBEngine, job: Job, probes: Probes) -> Iterator[Chunk]:
     """Each row picks its values from lists of literals, by positions that numpy hands over.
 
     numpy could not hand over the values themselves, because it has only NaN for a NULL.

@@ -8,11 +8,13 @@ from typing import TypeAlias
 
 Row: TypeAlias = dict[int, int]  # for some columns, a position among their candidates
 
-UNSHARED = 1_000  # so many rows cost next to nothing, and their open columns are drawn by lot
+# The first probes get a row each. So few rows cost little, and their other columns, which are drawn
+# at random, may find more mistakes.
+UNSHARED = 1_000
 
 
 class Packing:
-    """Rows, whose open columns later probes may fix. What is fixed never changes."""
+    """Rows in the making. A column of a row is open until a probe fixes its value for good."""
 
     def __init__(self, sizes: dict[int, int]) -> None:
         """`sizes` has the number of candidates in each column."""
@@ -24,15 +26,15 @@ class Packing:
         """The rows in which this column is fixed at one of these."""
         return self._columns[column].holding(candidates)
 
-    def add(self, path: Row, column: int, position: int, barred: int = 0) -> None:
-        """Have a row that is not `barred` hold this value, and `path` wherever it is still open."""
+    def add(self, path: Row, column: int, position: int, excluded: int = 0) -> None:
+        """Put this value in a row that is not `excluded`, and the path in its open columns."""
         cells = self._columns[column]
         if self.probes < UNSHARED:
             number = len(self.rows)
-        elif ready := cells.at[position] & ~barred:
+        elif ready := cells.at[position] & ~excluded:
             number = (ready & -ready).bit_length() - 1
         else:
-            taken = barred | cells.fixed
+            taken = excluded | cells.fixed
             number = (taken ^ (taken + 1)).bit_length() - 1
         self.probes += 1
         if number == len(self.rows):
@@ -61,7 +63,11 @@ class _Cells:
             node += node & -node
 
     def holding(self, candidates: int) -> int:
-        """The rows below each end of each run of candidates. Those below both ends cancel."""
+        """The rows that hold one of these candidates.
+
+        The tree gives the rows below any position. For a run of neighbouring candidates, we want
+        those below its end and not below its start, which is the XOR of the two sets.
+        """
         rows = 0
         for node in members(candidates ^ (candidates << 1)):
             while node:
@@ -71,7 +77,7 @@ class _Cells:
 
 
 def members(bits: int) -> list[int]:
-    """From the highest."""
+    """The positions of the bits that are set, from the highest."""
     found = []
     while bits:
         found.append(bits.bit_length() - 1)

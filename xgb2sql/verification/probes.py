@@ -17,8 +17,8 @@ from xgb2sql.verification.packing import Packing, Row, members
 
 MIN_ROWS = 64
 UNLISTED_LABELS = 6
-ROWS_PER_MIXED_SPLIT = 8  # no one column decides such a split, so its rows are drawn by lot
-MAX_ROWS_BY_LOT = 20_000  # each of them tries every tree
+ROWS_PER_MIXED_SPLIT = 8  # no one column decides such a split, so its rows are drawn at random
+MAX_RANDOM_ROWS = 20_000  # each of them tries every tree
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class Probes:
     reachable_leaves: int
 
     def positions(self, batch: int) -> Iterator[tuple[int, dict[int, Array]]]:
-        """Each batch's size, and its rows by column. What a row leaves open is drawn by lot."""
+        """Each batch's size, and its rows by column. What a row leaves open is drawn at random."""
         rng = np.random.default_rng(0)
         for start in range(0, len(self.rows), batch):
             rows = self.rows[start : start + batch]
@@ -47,26 +47,26 @@ class Probes:
 
 
 def make_probes(scorer: Scorer, trees: Sequence[Tree], extra_trees: Sequence[Tree] = ()) -> Probes:
-    """Raw rows for every split of these trees. Leaves are counted for the first lot only."""
+    """Raw rows for every split of these trees. Leaves are counted for `trees` only."""
     rules = rules_by_feature([*trees, *extra_trees])
     required = _required_of_each(scorer)
     axes = {index: _Axis(scorer, index, rules, required[index]) for index in scorer.used}
     owners = {f: index for index, features in scorer.features_of.items() for f in features}
     packing = Packing({index: len(axis.values) for index, axis in axes.items()})
     is_traced = bool(scorer.preparation and scorer.preparation.traced)
-    by_lot: list[Row] = []
+    at_random: list[Row] = []
     on_threshold: set[Rule] = set()
 
-    def visit(split: Split, allowed: dict[int, int], path: Row, barred: int) -> int:
+    def visit(split: Split, allowed: dict[int, int], path: Row, excluded: int) -> int:
         """`allowed` has a bit for each candidate that can get here, and `path` does get here.
 
-        `barred` has a bit for each row so far that cannot. The result is the count of leaves.
+        `excluded` has a bit for each row so far that cannot. The result is the count of leaves.
         """
         rule, column = split.rule, owners.get(split.rule.feature)
         if column is None:
-            by_lot.extend([path] * ROWS_PER_MIXED_SPLIT)
+            at_random.extend([path] * ROWS_PER_MIXED_SPLIT)
             return sum(
-                visit(child, allowed, path, barred) if isinstance(child, Split) else 1
+                visit(child, allowed, path, excluded) if isinstance(child, Split) else 1
                 for child in (split.left, split.right)
             )
         axis = axes[column]
@@ -85,14 +85,14 @@ def make_probes(scorer: Scorer, trees: Sequence[Tree], extra_trees: Sequence[Tre
             nearest = axis.nearest(side, is_left, packing.probes)
             picks += nearest
             if isinstance(child, Split):
-                strays = barred | packing.holding(column, here ^ side)
+                also_excluded = excluded | packing.holding(column, here ^ side)
                 leaves += visit(
-                    child, allowed | {column: side}, path | {column: nearest[0]}, strays
+                    child, allowed | {column: side}, path | {column: nearest[0]}, also_excluded
                 )
             else:
                 leaves += 1
         for pick in dict.fromkeys(picks):
-            packing.add(path, column, pick, barred)
+            packing.add(path, column, pick, excluded)
         return leaves
 
     roots = (tree.root for tree in (*trees, *extra_trees))
@@ -102,7 +102,7 @@ def make_probes(scorer: Scorer, trees: Sequence[Tree], extra_trees: Sequence[Tre
             packing.add({}, column, position)
     # A value that denies a row its score would hide every other probe in that row.
     rows = packing.rows + [{i: position} for i, axis in axes.items() for position in axis.rejected]
-    rows += by_lot[:: len(by_lot) // MAX_ROWS_BY_LOT + 1]
+    rows += at_random[:: len(at_random) // MAX_RANDOM_ROWS + 1]
     rows += [{} for _ in range(MIN_ROWS - len(rows))]
     values = {index: axis.values for index, axis in axes.items()}
     accepted = {index: members(axis.accepted) for index, axis in axes.items()}

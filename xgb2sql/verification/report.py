@@ -58,7 +58,7 @@ class Report:
         if self.rows_differing:
             verdict = f"FAILED: the SQL differs from xgboost on {self.rows_differing:,} of {rows}."
         elif self.problems:
-            verdict = "FAILED: these rows do not look like those that the model was trained on."
+            verdict = "FAILED: these rows do not reach the model as those of training did."
         facts = {
             "model": self.fingerprint,
             "checked": self.method,

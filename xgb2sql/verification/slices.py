@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
-from xgb2sql.engines.duck import KEY, DuckDB
+from xgb2sql.engines.duck import KEY, DuckDBEngine
 from xgb2sql.engines.emulator import Emulator
 from xgb2sql.sql.query.scoring import Scoring, scoring
 from xgb2sql.sql.syntax.stage import Stage
@@ -18,7 +18,7 @@ SLICE_BYTES = 400_000
 WHOLE_BYTES = 4_000_000  # DuckDB's own SQL needs no sqlglot, so more of it can run in one piece
 
 
-def is_too_large(parts: Sequence[Scoring], engine: DuckDB) -> bool:
+def is_too_large(parts: Sequence[Scoring], engine: DuckDBEngine) -> bool:
     columns = (sql for part in parts for stage in part.stages for sql in stage.columns.values())
     return sum(map(len, columns)) > (SLICE_BYTES if isinstance(engine, Emulator) else WHOLE_BYTES)
 
@@ -32,7 +32,7 @@ def position_of_sums(stages: Sequence[Stage]) -> int:
 class Slices:
     """Collects the tables that must be stored before the rest of a query can run."""
 
-    engine: DuckDB
+    engine: DuckDBEngine
     _tables: dict[str, str] = field(default_factory=dict)  # each name, by the query for its rows
 
     def store(self) -> None:

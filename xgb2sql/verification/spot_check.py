@@ -27,7 +27,7 @@ ROWS_PER_NULL = 4
 
 
 def spot_check(compiled: Compiled, data: Data) -> None:
-    scorer, is_pipeline = compiled.draft, compiled.origin.pipeline is not None
+    scorer, is_pipeline = compiled.provisional_scorer, compiled.origin.pipeline is not None
     if is_pipeline:
         _on_generated_rows(compiled)
     asked = _of_a_pipeline(compiled, data) if is_pipeline else _of_a_model(compiled, data)
@@ -42,7 +42,9 @@ def spot_check(compiled: Compiled, data: Data) -> None:
 
 
 def _of_a_pipeline(compiled: Compiled, data: Data) -> Iterator[tuple[Batch, Predictions]]:
-    if (scorer := compiled.draft).expressions:  # only an engine can work out the user's SQL
+    if (
+        scorer := compiled.provisional_scorer
+    ).expressions:  # only an engine can work out the user's SQL
         return
     for batch in compiled.origin.sample():
         try:
@@ -55,7 +57,7 @@ def _of_a_pipeline(compiled: Compiled, data: Data) -> Iterator[tuple[Batch, Pred
 
 def _of_a_model(compiled: Compiled, data: Data) -> Iterator[tuple[Batch, Predictions]]:
     """If the rows are a frame of pandas or polars that the library takes as its features."""
-    scorer, options = compiled.draft, compiled.settled
+    scorer, options = compiled.provisional_scorer, compiled.effective_options
     names = [feature.name for feature in scorer.model.features]
     is_plain = not (
         scorer.preparation or scorer.expressions or scorer.model.unlabelled or options.categories
@@ -114,10 +116,10 @@ def _agreeing(scorer: Scorer, batch: Batch, theirs: Predictions) -> Array:
     ours = replay(scorer, batch.columns, batch.rows)
     assert theirs.margins is not None
     agrees = (np.abs(theirs.margins - ours.margins) <= ours.tolerance).all(axis=1)
-    if scorer.finish and scorer.preparation:
+    if scorer.postprocessing and scorer.preparation:
         link = scorer.model.objective.link
         with np.errstate(all="ignore"):
-            scores, tolerance = finished(scorer.finish, link, ours.margins, ours.tolerance)
+            scores, tolerance = finished(scorer.postprocessing, link, ours.margins, ours.tolerance)
             agrees &= (np.abs(theirs.values - scores) <= tolerance).all(axis=1)
     rejected = prepared(scorer, batch.columns, batch.rows).rejected
     return np.where(rejected, np.isnan(theirs.margins).all(axis=1), agrees)

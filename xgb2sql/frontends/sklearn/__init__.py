@@ -67,7 +67,7 @@ def read(
         types=found.types,
         preparation=found.preparation,
         feature_names=found.feature_names,
-        finish=Formulas(tuple(formulas), tuple(unwrapper.postprocessor.shared))
+        postprocessing=Formulas(tuple(formulas), tuple(unwrapper.postprocessor.shared))
         if formulas
         else None,
         classes=own_classes(getattr(fitted, "classes_", None)),

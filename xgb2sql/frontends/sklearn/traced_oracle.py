@@ -59,10 +59,10 @@ class TracedOracle(PipelineOracle):
             features = matrix[:, start : (start := start + len(member.model.features))]
             found.append(trees.predict_features(features, offset_of(scorer, batch.columns)))
         values, margins = _scores(found[0]), np.hstack([np.asarray(own.margins) for own in found])
-        if scorer.finish and not scorer.transform:
+        if scorer.postprocessing and not scorer.transform:
             inputs = dict(enumerate((margins if scorer.calibrated else values).T))
-            evaluate = Evaluator(scorer.finish.shared, inputs, batch.rows)
-            values = np.column_stack(list(map(evaluate, scorer.finish.results)))
+            evaluate = Evaluator(scorer.postprocessing.shared, inputs, batch.rows)
+            values = np.column_stack(list(map(evaluate, scorer.postprocessing.results)))
         rejected = prepared(scorer, batch.columns, batch.rows).rejected
         values[rejected] = margins[rejected] = np.nan
         return Predictions(values, margins).transformed(scorer.transform)

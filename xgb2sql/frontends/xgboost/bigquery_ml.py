@@ -101,7 +101,7 @@ def _origin(folder: Path, metadata: dict[str, Any], booster: Booster) -> Origin:
         types=tuple("object" if column.labels else "float64" for column in columns),
         preparation=Preparation(tuple(formulas)),
         feature_names=tuple(names),
-        finish=None,
+        postprocessing=None,
         classes=classes or None,
         cut=Cut(),
         kind="BigQuery ML export",

@@ -24,7 +24,7 @@ METADATA = "metadata/part-*"
 MODEL_FILES = "data/XGBoost*Model", "data/model", "model/part-*"
 
 
-class Stage(NamedTuple):
+class SparkStage(NamedTuple):
     """A saved estimator or transformer of Spark ML."""
 
     folder: Path
@@ -57,15 +57,15 @@ def read_folder(folder: Path, given: ModelOptions) -> Origin:
     return Origin((with_names(booster, given.over(stored).feature_names),), options=stored)
 
 
-def _stage(folder: Path) -> Stage:
+def _stage(folder: Path) -> SparkStage:
     if not (parts := [path for path in sorted(folder.glob(METADATA)) if path.stat().st_size]):
         raise ValueError(f"{folder / 'metadata'} has no content")
     metadata = read_json(parts[0])
     parameters = metadata.get("defaultParamMap", {}) | metadata["paramMap"]
-    return Stage(folder, metadata["class"].rpartition(".")[2], parameters)
+    return SparkStage(folder, metadata["class"].rpartition(".")[2], parameters)
 
 
-def _in_pipeline(pipeline: Stage) -> tuple[Stage, list[str] | None]:
+def _in_pipeline(pipeline: SparkStage) -> tuple[SparkStage, list[str] | None]:
     """The last stage, and the columns that a VectorAssembler gathers for it."""
     count = len(pipeline.parameters["stageUids"])
     stages = list(map(_stage, sorted(pipeline.folder.glob("stages/[0-9]*"))))
@@ -86,7 +86,7 @@ def _in_pipeline(pipeline: Stage) -> tuple[Stage, list[str] | None]:
 
 
 def _options(
-    stage: Stage, booster: Booster, given: ModelOptions, assembled: list[str] | None
+    stage: SparkStage, booster: Booster, given: ModelOptions, assembled: list[str] | None
 ) -> ModelOptions:
     """What the estimator's parameters say, as the options that a user would otherwise give."""
     parameters, in_python = stage.parameters, stage.kind.startswith("SparkXGB")

@@ -127,7 +127,7 @@ STEPS: Declarations = {
     "ArbitraryDiscretiser": discretiser,
     "DecisionTreeDiscretiser": tree_discretiser,
     "BaseSelector": selector,
-    "RandomSampleImputer": refused("it fills in values that it draws by lot"),
+    "RandomSampleImputer": refused("it fills in values that it draws at random"),
     "StringSimilarityEncoder": refused("it compares texts, so no list of labels gives its results"),
     "DropMissingData": DROPS_ROWS,
     "OutlierTrimmer": DROPS_ROWS,

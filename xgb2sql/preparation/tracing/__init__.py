@@ -23,11 +23,11 @@ from xgb2sql.preparation.estimators import Member, is_library, transformed
 from xgb2sql.preparation.schema import read
 from xgb2sql.preparation.tracing import methods
 from xgb2sql.preparation.tracing.features import TracedCode, features_of, summarize
-from xgb2sql.preparation.tracing.inputs import Inputs
+from xgb2sql.preparation.tracing.inputs import RawColumns
 from xgb2sql.preparation.tracing.patches import tracing
 from xgb2sql.preparation.tracing.standin import StandIn
 from xgb2sql.preparation.tracing.state import own_functions
-from xgb2sql.preparation.tracing.tables import Rows, Traced
+from xgb2sql.preparation.tracing.tables import RowSelection, Traced
 from xgb2sql.preparation.tracing.trace import Line, Trace
 from xgb2sql.preparation.tracing.values import TRUE
 
@@ -48,13 +48,13 @@ def trace(members: Sequence[Member], options: ModelOptions, data: Data, freeze: 
 
     for run in count(1):
         graph, known = Expressions(), copy.deepcopy(mentioned)
-        current = Trace(Inputs(graph, len(frame), mentioned), graph, freeze, given)
+        current = Trace(RawColumns(graph, len(frame), mentioned), graph, freeze, given)
         with tracing(current, functions):
             values = [current.inputs.add(name, series) for name, series in frame.items()]
             tables = []
             for member in members:
                 real = frame.to_numpy(copy=True) if is_array else frame.copy()
-                start = Traced(real, list(values), Rows(np.arange(len(frame)), TRUE))
+                start = Traced(real, list(values), RowSelection(np.arange(len(frame)), TRUE))
                 tables.append(_run(member, StandIn(start)))
             features = [features_of(*pair) for pair in zip(members, tables, strict=True)]
 

@@ -16,7 +16,7 @@ from xgb2sql.preparation.estimators import Member
 from xgb2sql.preparation.tracing.labels import is_unseen
 from xgb2sql.preparation.tracing.standin import run
 from xgb2sql.preparation.tracing.state import own_functions, preserving
-from xgb2sql.preparation.tracing.tables import Rows
+from xgb2sql.preparation.tracing.tables import RowSelection
 from xgb2sql.preparation.tracing.trace import Trace
 from xgb2sql.preparation.tracing.values import UNSEEN
 
@@ -44,7 +44,9 @@ class Caller:
     unknown: Sequence[Formula] = ()  # missing where the SQL gives no score
 
     @classmethod
-    def of(cls, trace: Trace, member: Member, frame: Any, rows: Rows, is_array: bool) -> "Caller":
+    def of(
+        cls, trace: Trace, member: Member, frame: Any, rows: RowSelection, is_array: bool
+    ) -> "Caller":
         made, companions = len(trace.inputs.columns) > frame.shape[1], sorted(trace.companions)
         flags = is_array, bool(trace.frozen), bool(trace.dummies), rows.order is not None
         return cls(member, frame, made, companions, np.sort(rows.positions), *flags, trace.refitted)

@@ -34,7 +34,7 @@ NUMBERS = ("integer", "floating", "mixed-integer-float", "decimal")
 
 
 @dataclass
-class Inputs:
+class RawColumns:
     graph: Expressions
     rows: int  # of the data
     # By column, the labels that the code names and the data lacks. They last from run to run.

@@ -25,7 +25,7 @@ from xgb2sql.preparation.estimators import is_library
 from xgb2sql.preparation.tracing import branching, fitted, selection
 from xgb2sql.preparation.tracing.standin import StandIn, perform, run, stand_ins
 from xgb2sql.preparation.tracing.state import preserving
-from xgb2sql.preparation.tracing.tables import Rows, Traced, checked, columns_in, spread
+from xgb2sql.preparation.tracing.tables import RowSelection, Traced, checked, columns_in, spread
 from xgb2sql.preparation.tracing.trace import CURRENT, Trace
 
 PANDAS = ["to_numeric", "to_datetime", "to_timedelta", "get_dummies", "cut", "qcut", "concat"]
@@ -150,11 +150,11 @@ def _construct(original: Any, /, *arguments: Any, **settings: Any) -> Any:
     if is_library(sys._getframe(2).f_globals.get("__name__")):  # pandas makes many for itself
         return real
     if not arguments and not settings and original is DataFrame:
-        rows = Rows(np.arange(0), trace.inputs.values[0])
+        rows = RowSelection(np.arange(0), trace.inputs.values[0])
     return StandIn(handler(real, *arguments, **settings)) if rows else real
 
 
-def _constructed(real: Any, data: Any, rows: Rows | None, has_index: bool) -> Traced:
+def _constructed(real: Any, data: Any, rows: RowSelection | None, has_index: bool) -> Traced:
     parts = list(data.values()) if isinstance(data, dict) else [data]
     traced = [x for x in parts if isinstance(x, Traced) and x.rows]
     if rows is None:

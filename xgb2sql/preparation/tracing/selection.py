@@ -26,7 +26,7 @@ from xgb2sql.preparation.tracing.standin import (
     traced_of,
 )
 from xgb2sql.preparation.tracing.tables import (
-    Rows,
+    RowSelection,
     Traced,
     aligned,
     checked,
@@ -115,7 +115,9 @@ def assign(stand_in: StandIn, key: Any, value: Any, indexer: str | None = None) 
     adopt(stand_in, stand_in)
 
 
-def _assign(table: Traced, all_rows: Rows, key: Any, value: Any, indexer: str | None) -> None:
+def _assign(
+    table: Traced, all_rows: RowSelection, key: Any, value: Any, indexer: str | None
+) -> None:
     real, is_frame = table.real, isinstance(table.real, DataFrame)
     key = (ALL, ALL)[: real.ndim] if key is Ellipsis and real.ndim == 2 else key
     if _is_mask(key) and key.real.ndim == 2:
@@ -156,7 +158,7 @@ def _assign(table: Traced, all_rows: Rows, key: Any, value: Any, indexer: str | 
         )
 
 
-def made(x: Value, name: Any, column: Any, rows: Rows) -> Value:
+def made(x: Value, name: Any, column: Any, rows: RowSelection) -> Value:
     """A value under its new name. If the user gives SQL for that name, it is an input instead."""
     trace, name = CURRENT.get(), str(name)
     trace.assigned.add(name)
@@ -180,7 +182,7 @@ def _positions(real: Any, key: Any, by_place: bool) -> list[int]:
     )
 
 
-def _rows(table: Traced, key: Any) -> Rows:
+def _rows(table: Traced, key: Any) -> RowSelection:
     rows = table.known_rows
     if key is Ellipsis or (isinstance(key, slice) and key == ALL):
         return rows
@@ -205,7 +207,7 @@ def _rows(table: Traced, key: Any) -> Rows:
     raise UntraceableError("it takes rows by their place in the batch", IN_THE_TABLE)
 
 
-def _where(rows: Rows, keep: Value, mask: Any) -> Rows:
+def _where(rows: RowSelection, keep: Value, mask: Any) -> RowSelection:
     return rows._replace(positions=rows.positions[mask], kept=rows.kept & keep)
 
 

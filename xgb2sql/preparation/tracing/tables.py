@@ -25,7 +25,7 @@ from xgb2sql.preparation.tracing.values import (
 )
 
 
-class Rows(NamedTuple):
+class RowSelection(NamedTuple):
     """Which rows of the data a table has, and how other tables can be matched with it."""
 
     positions: Array  # in the data
@@ -33,7 +33,7 @@ class Rows(NamedTuple):
     order: object = None  # differs after each sort
     numbering: object = None  # None while each row has the index label that it came with
 
-    def same_as(self, other: "Rows") -> bool:
+    def same_as(self, other: "RowSelection") -> bool:
         mine, theirs = self.kept, other.kept
         is_same = mine is theirs or (
             not mine.refusal and not theirs.refusal and mine.formula == theirs.formula
@@ -44,7 +44,7 @@ class Rows(NamedTuple):
     def is_whole(self) -> bool:
         return self.kept.formula == 1.0 and self.order is None
 
-    def renumbered(self) -> "Rows":
+    def renumbered(self) -> "RowSelection":
         return self._replace(numbering=None if self.is_whole else "renumbered")
 
 
@@ -52,7 +52,9 @@ class Rows(NamedTuple):
 class Traced:
     real: Any
     values: list[Value]
-    rows: Rows | None  # None if it is not known to have a row for each row, as a median has not
+    rows: (
+        RowSelection | None
+    )  # None if it is not known to have a row for each row, as a median has not
     view_of: "tuple[Traced, Any] | None" = None  # in pandas 2, the frame and column that it is
 
     @classmethod
@@ -65,7 +67,7 @@ class Traced:
         return None if self.rows else self.values[0].refusal
 
     @property
-    def known_rows(self) -> Rows:
+    def known_rows(self) -> RowSelection:
         if self.rows is None:
             raise UntraceableError("it uses a table whose rows xgb2sql could not follow")
         return self.rows
@@ -113,7 +115,7 @@ def each(
     real: Any,
     function: Callable[..., Value],
     *operands: Any,
-    rows: Rows | None = None,
+    rows: RowSelection | None = None,
     typed: bool = False,
 ) -> Traced:
     """Apply a function of Values to each column, with the operands broadcast as pandas does.
@@ -139,7 +141,7 @@ def each(
     return Traced(real, values, rows)
 
 
-def checked(x: Value, column: Any, rows: Rows) -> Value:
+def checked(x: Value, column: Any, rows: RowSelection) -> Value:
     """The value with its real type, if it gives the real column. Otherwise it is refused."""
     if x.refusal:
         return x
@@ -160,7 +162,7 @@ def checked(x: Value, column: Any, rows: Rows) -> Value:
     return Value(refusal=Refusal.here(reason))
 
 
-def spread(operand: Any, real: Any, rows: Rows, by_name: bool = True) -> list[Value]:
+def spread(operand: Any, real: Any, rows: RowSelection, by_name: bool = True) -> list[Value]:
     """The operand's Value for each column of the result."""
     count, is_frame = width(real), isinstance(real, DataFrame)
     if isinstance(operand, Traced):
@@ -194,7 +196,7 @@ def scalar(given: Any) -> Value:
         return Value(refusal=Refusal.here(error.reason, error.remedy))
 
 
-def aligned(table: Traced, rows: Rows, by_label: bool) -> list[Value]:
+def aligned(table: Traced, rows: RowSelection, by_label: bool) -> list[Value]:
     """Its values for these rows. pandas matches rows by their index, and numpy by their place."""
     if not (own := table.rows):
         return table.values

@@ -15,8 +15,8 @@ from xgb2sql.ir.formulas import Formula
 from xgb2sql.preparation.estimators import is_library
 
 if TYPE_CHECKING:
-    from xgb2sql.preparation.tracing.inputs import Inputs
-    from xgb2sql.preparation.tracing.tables import Rows
+    from xgb2sql.preparation.tracing.inputs import RawColumns
+    from xgb2sql.preparation.tracing.tables import RowSelection
     from xgb2sql.preparation.tracing.values import Value
 
 REWRITE = "Write it with the operations that docs/own-code.md lists."
@@ -76,7 +76,7 @@ class Refusal(NamedTuple):
 
 @dataclass
 class Trace:
-    inputs: "Inputs"
+    inputs: "RawColumns"
     graph: Expressions
     freeze: bool
     # The made columns that the user gives SQL for. Each is True if that replaces traceable code.
@@ -87,7 +87,7 @@ class Trace:
     kept: "Value | None" = None  # the condition for a row to take part in the current operation
     dates: dict[Formula, Any] = field(default_factory=dict)  # of the times made from digits
     hints: dict[Formula, str] = field(default_factory=dict)  # names, for where the code has none
-    indexes: dict[int, tuple[Any, "Rows"]] = field(default_factory=dict)  # those given out
+    indexes: dict[int, tuple[Any, "RowSelection"]] = field(default_factory=dict)  # those given out
     samples: dict[int, list[str]] = field(default_factory=lambda: defaultdict(list))
 
     frozen: dict[Line, str] = field(default_factory=dict)  # the statistics taken from the data

@@ -15,7 +15,7 @@ from xgb2sql.reports.calibration.query import (
     unadjusted_position,
 )
 from xgb2sql.reports.calibration.result import Bin, Calibration, Curve, Metrics, Top
-from xgb2sql.reports.tables import Table, located
+from xgb2sql.reports.tables import SourceTable, located
 from xgb2sql.sql.job import Job
 
 MAX_UNKNOWN_LABELS = 5  # to name in a message
@@ -54,7 +54,7 @@ def measure(job: Job, options: CalibrationOptions) -> Calibration:
     return Calibration(scored, total - labelled, tuple(curves), labelled - scored)
 
 
-def _count_labels(table: Table, label: str) -> tuple[int, int]:
+def _count_labels(table: SourceTable, label: str) -> tuple[int, int]:
     """The number of rows, and of those with a label. Refuses a label that is no class."""
     classes = table.job.scorer.classes or (0, 1)
     query = labels_query(table, label, limit=len(classes) + MAX_UNKNOWN_LABELS + 2)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from xgb2sql.common.errors import Xgb2SqlError, flag
 from xgb2sql.ir.outputs import Role, named
 from xgb2sql.ir.scorer import Scorer
-from xgb2sql.reports.tables import Table
+from xgb2sql.reports.tables import SourceTable
 from xgb2sql.sql.job import Job
 from xgb2sql.sql.parts import Part
 from xgb2sql.sql.query.scoring import SOURCE, Scoring, scoring
@@ -159,7 +159,7 @@ def bins_query(
     )
 
 
-def labels_query(table: Table, label: str, limit: int) -> Query:
+def labels_query(table: SourceTable, label: str, limit: int) -> Query:
     """The number of rows with each class's position, and with each text that is no class."""
     dialect = table.job.dialect
     position = class_position(table.job, label, "-1", dialect)
@@ -177,7 +177,7 @@ def unadjusted_position(scorer: Scorer, position: int) -> int:
 
 
 def measures_query(
-    table: Table, part: Part, label: str, bins: int, top: int
+    table: SourceTable, part: Part, label: str, bins: int, top: int
 ) -> tuple[Scoring, Query]:
     """The table of bins. Each row ends with the position of its class, and its `Sums`."""
     job, dialect = table.job, table.job.dialect

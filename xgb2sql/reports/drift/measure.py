@@ -29,7 +29,7 @@ from xgb2sql.reports.drift.reference import (
     widened,
 )
 from xgb2sql.reports.drift.result import BinShares, ColumnDrift, Drift
-from xgb2sql.reports.tables import Table, loaded, located
+from xgb2sql.reports.tables import SourceTable, loaded, located
 from xgb2sql.sql.job import Job
 from xgb2sql.sql.parts import part_of
 
@@ -95,7 +95,7 @@ def _psi(then: Sequence[float], now: Sequence[float]) -> float:
     return math.fsum((b - a) * math.log(b / a) for a, b in zip(old, new, strict=True))
 
 
-def _labels(table: Table, x: str, column: Column) -> Labels:
+def _labels(table: SourceTable, x: str, column: Column) -> Labels:
     """The commonest of the model's labels, after any that get_dummies dropped as the first."""
     known = ", ".join(map(table.job.dialect.label, column.labels or ()))
 

@@ -103,7 +103,7 @@ def _explained(job: Job, explanation: Explanation) -> str:
         margin += " of the predicted class"
     elif scorer.model.outputs > 1:
         margin += f" of {shown(job.options.explain_output)}"
-    if scorer.finish:
+    if scorer.postprocessing:
         margin += f" before the {'calibrator' if scorer.calibrated else 'inverse transform'}"
     text = f"Contributions are exact SHAP values of {margin}, as in xgboost's pred_contribs."
     if explanation.places:

@@ -26,6 +26,8 @@ from xgb2sql.sql.syntax.stage import Stages, unchanged
 from xgb2sql.sql.syntax.sums import TERMS_PER_GROUP, inline_total
 
 EXP_LIMIT = 700.0  # Postgres raises an error when EXP, or a quotient of it, overflows or underflows
+# Adding this and taking it away makes 0 of a factor below 1e-146, and keeps one above 1e-113.
+TINY = 1e-130
 
 # Engines raise errors where numpy gives NaN, and some skip a NULL in GREATEST and LEAST.
 TEMPLATES = {
@@ -160,6 +162,9 @@ class FormulaWriter:
         if formula.function == "clip":
             return self.sql(_clipped(*formula.arguments))
         arguments = list(map(self._operand, formula.arguments))
+        is_product = formula.function == "multiply" and float not in map(type, formula.arguments)
+        if is_product and dialect.underflow_is_an_error:
+            arguments = [f"({x} + {self._number(TINY)} - {self._number(TINY)})" for x in arguments]
         if formula.function == "sum":
             return inline_total(arguments)
         if formula.function == "greatest":

@@ -50,16 +50,16 @@ class LinkWriter:
             Link.SORTED: self._sorted,
             Link.EXPECTILES: self._expectiles,
         }[link]()
-        if scorer.finish:
-            linked = self._finished(linked, scorer.finish)
+        if scorer.postprocessing:
+            linked = self._finished(linked, scorer.postprocessing)
         return [*linked, *self._shown_margins]
 
-    def _finished(self, linked: list[str], finish: Formulas) -> list[str]:
+    def _finished(self, linked: list[str], postprocessing: Formulas) -> list[str]:
         if linked != self.margins:
             linked = self.stages.compute("linked", "linked", linked, self._shown_margins, True)
         writer = FormulaWriter(dict(enumerate(linked)), self.stages)
-        writer.share(finish, finish.results, [*linked, *self._shown_margins])
-        return self._with_classes(list(map(writer.sql, finish.results)), fenced=True)
+        writer.share(postprocessing, postprocessing.results, [*linked, *self._shown_margins])
+        return self._with_classes(list(map(writer.sql, postprocessing.results)), fenced=True)
 
     def _with_classes(self, formulas: list[str], fenced: bool = False) -> list[str]:
         scorer, shown = self.job.scorer, self._shown_margins

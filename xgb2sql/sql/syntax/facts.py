@@ -19,6 +19,7 @@ class Facts:
     double: str  # a literal, from {plain} as in 0.1, {exponent} as in 0.1e0, or {precise}
     non_finite: Mapping[str, str] = field(default_factory=dict)  # literals for nan, inf and -inf
     has_infinity: bool = True
+    underflow_is_an_error: bool = False  # and not a product of 0
     nan_equals_nan: bool = False  # if so, NULLIF finds a NaN
     is_nan: str = "IS_NAN({0})"  # if not, this does; it is empty where there is no NaN
     quotient_decimals: int | None = None  # a quotient of integers is rounded to so many
