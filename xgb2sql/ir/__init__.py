@@ -1,1 +1,1 @@
-"""What a model computes, as frozen types that know nothing of files, options or SQL."""
+"""What a model computes, as frozen types that know nothing of files, options or dialects."""
