@@ -62,7 +62,7 @@ class Expressions:
         return self.add(Call(function, arguments))
 
     def add(self, formula: Formula) -> Formula:
-        """Its parts must come from this graph."""
+        """Simplify and store a formula, whose parts this graph must have returned before."""
         if isinstance(formula, float):
             return NULL if math.isnan(formula) else formula
         if isinstance(formula, Input | Shared):

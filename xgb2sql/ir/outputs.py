@@ -46,7 +46,7 @@ def outputs_of(scorer: Scorer, margin: bool) -> list[Output]:
 
 
 def explaining(explanation: Explanation) -> list[Output]:
-    """These follow the scorer's own."""
+    """The output columns of an explanation. They come after the scores."""
     share = "A SHAP value, or the baseline. Together they sum to the margin."
     reason = "One of the columns that push the score most, in order. NULL if too few do."
     partial = explanation.where is not None

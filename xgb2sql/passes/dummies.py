@@ -67,7 +67,7 @@ def from_dummies(
 
 
 def likely_dummies(model: Model) -> list[str]:
-    """The stems that two or more features share which the trees treat as 0 or 1."""
+    """Such as `job`, if the trees treat `job_a` and `job_b` as if they were only ever 0 or 1."""
     stems = [
         [name[:end] for end in range(1, len(name)) if name[end] == "_"]
         for index, feature in enumerate(model.features)

@@ -13,7 +13,7 @@ def first_rounds(model: Model, count: int) -> Model:
 
 
 def up_to_best(model: Model, best_iteration: int | None) -> Model:
-    """As the scikit-learn wrapper predicts."""
+    """Without the rounds after the best one, which the scikit-learn wrapper leaves out too."""
     return model if best_iteration is None else first_rounds(model, max(best_iteration, 0) + 1)
 
 

@@ -29,7 +29,7 @@ class _Fold(NamedTuple):
 
 
 def fold(model: Model, scorer: Scorer) -> Folded:
-    """`model` has some or all of the scorer's trees."""
+    """Move splits from prepared features onto the raw columns. `model` has some of the trees."""
     formulas = {index: scorer.formula(index) for index in model.used}
     features, rules = list(model.features), {}
     for index in model.rules if scorer.preparation else ():
@@ -77,7 +77,7 @@ def _labels(lookup: Lookup, scorer: Scorer) -> _Fold:
 
 
 def _thresholds(steps: StepFunction, feature: Feature, scorer: Scorer) -> _Fold | None:
-    """None unless the feature rises with its source, wherever it is not missing."""
+    """How a split on this feature becomes one on its source. None unless the two rise together."""
     starts = (-math.inf, *steps.cuts)
     ends = (*(math.nextafter(cut, -math.inf) for cut in steps.cuts), math.inf)
     present = [(v, start) for v, start in zip(steps.values, starts, strict=True) if v is not None]

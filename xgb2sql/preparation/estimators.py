@@ -29,7 +29,7 @@ BEFORE_TRAINING = (
 
 
 class OwnCodeError(Xgb2SqlError):
-    """A step is no stock one, and so the pipeline has to be traced."""
+    """The pipeline holds code of the user's, and so has to be traced."""
 
 
 class Member(NamedTuple):
@@ -114,7 +114,7 @@ def unknown(fitted: Any, place: str, known: Container[str], remedy: str) -> Xgb2
 
 
 def inside(place: str, name: str) -> str:
-    """As scikit-learn names a nested step."""
+    """The name of a nested step, in scikit-learn's form `outer__inner`."""
     return f"{place}__{name}" if place else name
 
 

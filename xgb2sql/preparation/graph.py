@@ -142,7 +142,7 @@ class Graph:
         return self._applied(table, step, fitted, place)
 
     def _standardized(self, table: Table, fitted: Any, place: str) -> Table:
-        """Two steps in one, of which the second refuses what overflows in the first."""
+        """A PowerTransformer that standardizes is two steps, and its scaler refuses an overflow."""
         powered = self.through(table, copy.copy(fitted).set_params(standardize=False), place)
         whole = Table(lambda rows: fitted.transform(table.compute(rows)), fitted, place)
         for column in self.through(powered, fitted._scaler, place).columns:

@@ -23,7 +23,7 @@ class Part:
 
     @property
     def merged_trees(self) -> tuple[Tree, ...]:
-        """Empty unless merging made fewer of them."""
+        """The trees after merging, or none if merging did not reduce their number."""
         return self.model.trees if len(self.model.trees) < len(self.trees) else ()
 
     @property

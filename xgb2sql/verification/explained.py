@@ -56,7 +56,7 @@ class Judge:
         return found
 
     def require_sound(self, contributions: Array, margins: Array | None) -> None:
-        """Numbers that miss their own margin cannot judge others."""
+        """Refuse reference contributions that do not add up to their own margin."""
         if margins is None:
             return
         total = self._sum(contributions, self._noise)

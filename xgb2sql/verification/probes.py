@@ -110,7 +110,7 @@ def make_probes(scorer: Scorer, trees: Sequence[Tree], extra_trees: Sequence[Tre
 
 
 def _required_of_each(scorer: Scorer) -> dict[int, list[Formula]]:
-    """By column, the requirements that it decides alone."""
+    """For each column, the conditions for a score that depend on no other column."""
     found: dict[int, list[Formula]] = {index: [] for index in scorer.used}
     preparation = scorer.preparation or Preparation(())
     for formula in preparation.required:

@@ -129,7 +129,7 @@ def _numbered(variant: Variant) -> list[str]:
 
 
 def _chained(parts: Sequence[Scoring], relation: str, carried: Sequence[str]) -> Query:
-    """Each part reads the one before it, in place of a staging table."""
+    """One query for all parts, in which each reads the one before it and not a staging table."""
     ctes = []
     for scores in parts:
         scores = scores.reading(relation, KEY)

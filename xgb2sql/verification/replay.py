@@ -31,7 +31,7 @@ class Replay:
 def replay(
     scorer: Scorer, values: Mapping[int, Sequence[Value]], rows: int, trees: int | None = None
 ) -> Replay:
-    """With all trees, or with so many."""
+    """Walk the trees in numpy for these rows: all trees, or only the given number of them."""
     model = replace(scorer.model, trees=scorer.model.trees[:trees])
     seen, offset, rejected = prepared(scorer, values, rows)
     intercepts = np.array(model.intercepts)[:, np.newaxis] + offset

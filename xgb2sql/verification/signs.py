@@ -81,7 +81,7 @@ class _Watched:
 
     @property
     def misses_a_common_range(self) -> bool:
-        """Whether no row can take a branch that much of training took."""
+        """Whether a branch that many training rows took is out of reach for all of these rows."""
         return any(
             (rule.threshold <= self.smallest if is_left else rule.threshold > self.largest)
             and not (rule.missing_left == is_left and self.has_gaps)
@@ -96,7 +96,7 @@ class _Watched:
 
     @property
     def seems_scaled(self) -> bool:
-        """Its thresholds are small, and are not those of a count."""
+        """Whether training seems to have scaled it: its thresholds are small, and not a count's."""
         small = max(map(abs, self.thresholds)) <= LARGEST_SCALED
         return small and any(threshold % 0.5 for threshold in self.thresholds)
 

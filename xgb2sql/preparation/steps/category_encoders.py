@@ -51,7 +51,7 @@ def target_sums(fitted: Any) -> Step:
 
 
 def count_target(fitted: Any) -> Step:
-    """For more than two classes, each has an output."""
+    """With more than two classes, it makes a column for each class."""
     tables = fitted.mapping.items()
     outputs = {name: column for column, table in tables for name in getattr(table, "columns", ())}
     return _step(fitted, _labels(fitted.ordinal_encoder), outputs)

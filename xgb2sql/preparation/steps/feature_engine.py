@@ -68,7 +68,7 @@ def encoder(fitted: Any) -> Step:
 
 
 def rare_label_encoder(fitted: Any) -> Step:
-    """Where every label is rare, the name that they get stands for them."""
+    """It gives all rare labels one name. If no label is frequent, that name is the only one."""
     step = encoder(fitted)
     return replace(step, labels={i: own or [fitted.replace_with] for i, own in step.labels.items()})
 

@@ -71,7 +71,7 @@ class Path:
         return self.tests[test.formula][1]
 
     def fail(self, *message: str) -> UntraceableError:
-        """It is kept here, since the function may catch every error."""
+        """Make an error, and keep it too, since the user's function may catch every exception."""
         self.error = self.error or UntraceableError(*message)
         return self.error
 

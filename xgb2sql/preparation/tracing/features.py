@@ -224,7 +224,7 @@ def _code(x: Value, feature: Feature) -> Value:
 
 
 def _root(x: Value, feature: Feature) -> Formula:
-    """A look-up stands as it is, in the model's precision, so that it folds into the splits."""
+    """The feature's formula. A look-up is rounded as the model would, to fold into the splits."""
     inner = CURRENT.get().graph.definition(x.formula)
     if isinstance(inner, Call) and inner.function == "single" and feature.precision == "float32":
         return inner.arguments[0]
@@ -244,7 +244,7 @@ def _root(x: Value, feature: Feature) -> Formula:
 
 
 def _joined(conditions: set[Formula]) -> list[Formula]:
-    """In a fixed order, and with one for all that are about the labels of one column."""
+    """The conditions in a fixed order, with those on the labels of one column made into one."""
     groups, graph = defaultdict(list), CURRENT.get().graph
     for condition in sorted(conditions - {1.0}, key=repr):
         inner = graph.definition(condition)

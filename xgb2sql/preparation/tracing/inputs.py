@@ -98,7 +98,7 @@ class RawColumns:
         return Evaluator(self.graph.shared, numbers, self.rows, texts)(x.formula)
 
     def mention(self, x: Value, texts: Iterable[Any]) -> None:
-        """The code treats these texts in their own way, so the next run needs them as labels."""
+        """Record texts that the code names, so that the next run knows them as labels."""
         texts = {str(text) for text in texts if isinstance(text, str)} - {UNSEEN}
         for index in x.unseen:
             column = self.columns[index]

@@ -193,7 +193,7 @@ class _Columns:
 
 
 class _Method:
-    """It asks the original descriptor first, since scikit-learn's hide the methods a step lacks."""
+    """A replaced method. It binds the original first, which raises if this step lacks it."""
 
     def __init__(self, original: Any, traced: Callable[..., Any]) -> None:
         self._original, self._traced = original, traced

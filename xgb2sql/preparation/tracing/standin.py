@@ -53,7 +53,7 @@ class StatisticError(Exception):
 
 
 class StandIn:
-    """Its own attribute has a name that neither pandas nor a user's column will have."""
+    """It has one attribute, under a name that neither pandas nor a user's column will have."""
 
     __slots__ = ("_xgb_traced",)
     __array_priority__ = __pandas_priority__ = 10**6  # so that `real + stand_in` comes here

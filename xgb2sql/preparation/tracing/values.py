@@ -135,7 +135,7 @@ def by_position(x: Value, values: Sequence[float], missing: float) -> Value:
 
 
 def derived(formula: Formula, *sources: Value) -> Value:
-    """It keeps a name only while it comes from one named column, as a scaled column does."""
+    """A Value for a formula of these sources. It inherits a name if just one column feeds it."""
     varying = {x.name for x in sources if not x.is_constant}
     known_if = frozenset[Formula]().union(*(x.known_if for x in sources))
     return Value(formula, name=varying.pop() if len(varying) == 1 else None, known_if=known_if)
@@ -150,7 +150,7 @@ def named(x: Value, name: str) -> Value:
 
 
 def only_if(x: Value, condition: Value) -> Value:
-    """The same, but in other rows we cannot know what the code gives, and so give no score."""
+    """The value x, for rows that meet the condition. Other rows get no score: we cannot tell."""
     return replace(x, known_if=(x.known_if | condition.known_if | {condition.formula}) - {1.0})
 
 

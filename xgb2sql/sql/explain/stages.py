@@ -190,6 +190,6 @@ def _rank(value: str, starts: list[float], dialect: Dialect) -> str:
 
 
 def _weighable(value: str, dialect: Dialect) -> str:
-    """What is missing, or 0 as a float32, counts as 0."""
+    """A feature as a linear model weighs it: 0 if it is missing, or too small for a float32."""
     tiny, zero = dialect.number(1e-46), dialect.number(0.0)
     return f"CASE WHEN ABS({value}) > {tiny} THEN {value} ELSE {zero} END"

@@ -44,7 +44,7 @@ class Scoring:
     stages: list[Stage]
 
     def reading(self, relation: str, key: str) -> "Scoring":
-        """The same stages over other rows, of which it keeps only a key, or all."""
+        """The same stages over another table. They keep a key column, or else all columns."""
         keep = self.source.keep if self.source.keeps_all else (key,)
         source = replace(self.source, relation=relation, keep=keep, constants={}, conditions=())
         return replace(self, source=source)

@@ -21,7 +21,7 @@ class Query:
     may_nest: bool = True  # its engine allows a WITH inside a CTE
 
     def then(self, name: str, following: "Query", materialized: bool = False) -> "Query":
-        """`following`, in which this query's rows go by `name`."""
+        """Make this query a CTE called `name`, and end with the query `following`."""
         own = Cte(name, self.final, materialized)
         return Query((*self.ctes, own, *following.ctes), following.final)
 
