@@ -33,6 +33,13 @@ def risk(row):
     return max(row["tenure"], 10) if row["is_active"] else 0
 
 
+def amount(text):
+    try:
+        return float(text.strip("$")) if isinstance(text, str) else -1
+    except ValueError:
+        return 0
+
+
 def assigned(df):
     df = df.copy()
     df["x"] = 0.0
@@ -84,6 +91,7 @@ ARITHMETIC = {
     "roots": lambda d: np.sqrt(d.balance).fillna(0) + np.cbrt(d.amount),
     "exp": lambda d: np.exp(-d.tenure / 12) + expit(d.balance / 1000) + np.tanh(d.age / 50),
     "sines": lambda d: np.sin(2 * np.pi * d.tenure / 12.3) + np.cos(np.radians(d.age)),
+    "arcs": lambda d: np.arccos(d.age / 50 - 1) + np.arcsin(d.tenure / 80),
     "angle": lambda d: np.arctan2(d.balance, d.amount) + np.hypot(d.age, d.tenure),
     "round": lambda d: d.amount.round(1) + (d.age / 2).round() + round(d.balance, -2),
     "truncation": lambda d: (d.balance.fillna(0) / 100).astype(int),
@@ -138,6 +146,15 @@ CHOICES = {
     "apply to rows": lambda d: d.apply(risk, axis=1),
     "apply with int": lambda d: d.age.apply(lambda x: int(x > 40) + int(x / 10)),
     "apply with round": lambda d: (d.amount / 2).apply(lambda x: round(x, 2) * 100 % 3),
+    "apply with type": lambda d: d.score.apply(lambda x: 1 if type(x) is float and x != x else x),
+    "parts of a row": lambda d: d.apply(
+        lambda r: r[["income", "score"]].max() + r.isna().sum(), axis=1
+    ),
+    "count in a row": lambda d: d[["paperless", "contract"]].apply(
+        lambda r: (r == "Yes").sum(), axis=1
+    ),
+    "transposed": lambda d: np.array([d.age, d.amount]).T,
+    "searchsorted": lambda d: np.searchsorted([10, 50], d.amount),
     "apply with a list": lambda d: d.num_products.apply(lambda n: 1 if n in (1, 3) else 0),
     "apply to columns": lambda d: d[["age", "amount"]].apply(lambda c: c.clip(0, 60) / 2),
     "apply with float": lambda d: d.score.apply(lambda x: float(x) if isinstance(x, float) else 0),
@@ -173,6 +190,11 @@ LABELS = {
     "blanks by a pattern": lambda d: pd.to_numeric(
         d.total_charges.replace(r"^\s*$", np.nan, regex=True).fillna("-1"), errors="coerce"
     ),
+    "float of a text": lambda d: d.total_charges.apply(amount),
+    "float unless blank": lambda d: d.total_charges.apply(
+        lambda text: 0 if pd.isna(text) or text.strip() == "" else float(str(text).replace("$", ""))
+    ),
+    "blank after strip": lambda d: d.total_charges.str.strip().eq(""),
     "number in a label": lambda d: d.term.str.split().str[0].astype(float),
     "free text is given": lambda d: d.email.notna() & (d.email != ""),
 }
@@ -196,6 +218,15 @@ TIMES = {
     "time of day": lambda d: d.last_seen.apply(lambda t: 1 if t.hour < 6 else t.weekday()),
     "DatetimeIndex": lambda d: pd.DatetimeIndex(d.signup_date).month.to_numpy(),
     "holidays": lambda d: d.last_seen.dt.normalize().isin(pd.date_range("2024-06", periods=40)),
+    "strftime": lambda d: d.last_seen.dt.strftime("%m").astype(float),
+    "UTC": lambda d: (
+        (pd.Timestamp("2025", tz="UTC") - pd.to_datetime(d.signup_date, utc=True)).dt.days
+    ),
+    "named months": lambda d: (
+        pd.to_datetime(
+            d.contract.map({"Annual": "Dec-2011", "Monthly": "Jan-2015"}), format="%b-%Y"
+        ).dt.year
+    ),
     "midnight": lambda d: (d.last_seen - d.last_seen.dt.normalize()).dt.seconds,
 }
 GROUPS = {"arithmetic": ARITHMETIC, "choices": CHOICES, "labels": LABELS, "times": TIMES}

@@ -72,7 +72,7 @@ NEIGHBOURS = KNNImputer().fit(TRAIN[["age", "score"]])
         (lambda d: np.log(d.age.astype("float32")), "log in float32"),
         (lambda d: d.email.map(len, na_action="ignore"), "'email' is free text"),
         (lambda d: d.email.isin(TRAIN.email[:300]), "'email' is free text"),
-        (lambda d: d.last_seen.dt.tz_localize("UTC").dt.hour, "tz_localize"),
+        (lambda d: d.last_seen.dt.tz_localize("UTC").dt.tz_convert("CET").dt.hour, "tz_convert"),
     ],
 )
 def test_what_has_no_exact_sql(column, reason):
@@ -83,6 +83,7 @@ def test_what_has_no_exact_sql(column, reason):
 def test_a_line_that_the_model_does_not_depend_on_is_no_obstacle(duck):
     def prepare(df):
         df = df.assign(rank=df.amount.rank(), host=df.email.str.split("@").str[1])
+        print(f"{int(df.score.isna().sum())} rows lack a score")
         df["constant"] = df.amount.mean() * 0  # no tree splits on it
         return df[["age", "amount", "constant"]]
 

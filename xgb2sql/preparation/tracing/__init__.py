@@ -21,7 +21,7 @@ from xgb2sql.ir.expressions import Expressions
 from xgb2sql.options import Data, ModelOptions
 from xgb2sql.preparation.estimators import Member, is_library, transformed
 from xgb2sql.preparation.schema import read
-from xgb2sql.preparation.tracing import methods
+from xgb2sql.preparation.tracing import branching, methods
 from xgb2sql.preparation.tracing.features import TracedCode, features_of, summarize
 from xgb2sql.preparation.tracing.inputs import RawColumns
 from xgb2sql.preparation.tracing.patches import tracing
@@ -31,7 +31,7 @@ from xgb2sql.preparation.tracing.tables import RowSelection, Traced
 from xgb2sql.preparation.tracing.trace import Line, Trace
 from xgb2sql.preparation.tracing.values import TRUE
 
-__all__ = ["TracedCode", "methods", "trace"]  # importing methods registers its handlers
+__all__ = ["TracedCode", "branching", "methods", "trace"]  # importing those two registers handlers
 
 TRACED_ROWS = 20_000  # and one more for each label that those lack
 MAX_RUNS = 5

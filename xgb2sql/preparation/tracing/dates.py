@@ -6,7 +6,7 @@ The conversions between days and dates count years from March, so that a leap da
 import re
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import pandas as pd
 
@@ -149,10 +149,8 @@ PARTS: dict[str, Callable[[Value], Value]] = {
     "is_quarter_end": lambda t: _ends(t, 3),
     "is_year_end": lambda t: _ends(t, 12),
     **dict.fromkeys(("normalize", "date"), lambda t: replace(t // DAY * DAY, dtype=TIME)),
-    "day_name": lambda t: _named(_weekday(t), pd.date_range("2024", periods=7).day_name()),
-    "month_name": lambda t: _named(
-        date_of(t).month - 1, pd.date_range("2024", periods=12, freq="MS").month_name()
-    ),
+    "day_name": lambda t: formatted("%A", t),
+    "month_name": lambda t: formatted("%B", t),
     # Of durations
     "days": lambda t: t // DAY,
     "seconds": lambda t: t % DAY // SECOND,
@@ -164,9 +162,18 @@ ISO_CALENDAR: tuple[Callable[[Value], Value], ...] = (
     lambda t: _weekday(t) + 1,
 )
 
+# For each code of strftime, the part that it shows, its first value, and a time for each value.
+FORMATS = {
+    **dict.fromkeys(("%m", "%b", "%B"), ("month", 1, pd.date_range("2024", periods=12, freq="MS"))),
+    **dict.fromkeys(("%w", "%u", "%a", "%A"), ("weekday", 0, pd.date_range("2024", periods=7))),
+    "%d": ("day", 1, pd.date_range("2024", periods=31)),
+    "%H": ("hour", 0, pd.date_range("2024", periods=24, freq="h")),
+}
 
-def _named(position: Value, names: Any) -> Value:
-    return replace(position, labels=tuple(names))
+
+def formatted(code: str, time: Value) -> Value:
+    part, first, times = FORMATS[code]
+    return replace(PARTS[part](time) - first, labels=tuple(times.strftime(code)))
 
 
 def _digits(source: Input, layout: str, ending: str, *codes: str) -> Value:

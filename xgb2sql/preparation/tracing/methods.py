@@ -41,7 +41,6 @@ from xgb2sql.preparation.tracing.values import (
 
 NOT_GIVEN = object()
 ALIASES = {"div": "truediv", "divide": "truediv", "multiply": "mul", "subtract": "sub"}
-ACROSS = ("sum", "mean", "min", "max", "prod", "std", "var", "count", "any", "all")
 
 
 def _operation(
@@ -265,6 +264,11 @@ def _digitized(real: Any, x: Traced, bins: Any, right: bool = False) -> Traced:
     )
 
 
+@handles("numpy.searchsorted")
+def _searched(real: Any, edges: Any, x: Traced, side: Any = "left") -> Traced:
+    return each(real, lambda x: piecewise(partial(np.searchsorted, edges, side=side), x, edges), x)
+
+
 @handles("pandas.to_numeric")
 def _to_numeric(real: Any, arg: Traced, errors: str = "raise") -> Traced:
     convert, coerce = partial(pd.to_numeric, errors=errors), errors == "coerce"
@@ -279,6 +283,7 @@ def _to_datetime(
     dayfirst: bool = False,
     format: str | None = None,
     unit: str | None = None,
+    utc: bool = False,  # the times are read without a zone, which is the same
 ) -> Traced:
     def convert(x: Value) -> Value:
         if x.labels is not None:
@@ -408,6 +413,10 @@ def _part(real: Any, x: Traced, name: str, freq: Any = None) -> Traced:
         step = pd.tseries.frequencies.to_offset(freq)
         size = (pd.Timestamp(0) + step - pd.Timestamp(0)) / pd.Timedelta(microseconds=1)
         return each(real, lambda t: replace(call(name, t / size) * size, dtype=t.dtype), x)  # type: ignore[arg-type]
+    if name == "strftime" and freq in dates.FORMATS:
+        return each(real, partial(dates.formatted, freq), x)
+    if name == "tz_localize" and freq in (None, "UTC"):
+        return each(real, lambda t: t, x)
     if name not in dates.PARTS or freq is not None:
         raise UntraceableError(f"xgb2sql has no SQL for dt.{name}")
     return each(real, dates.PARTS[name], x)
@@ -436,7 +445,7 @@ def _register() -> None:
     ).items():
         HANDLERS[own] = partial(_operation, name, False)
         HANDLERS[f"r{own}"] = partial(_operation, name, True)
-    for name in ACROSS:
+    for name in numeric.ACROSS:
         HANDLERS[name] = partial(_across, name, None)
         HANDLERS[f"numpy.{name}"] = partial(_across, name, False)
         HANDLERS[f"numpy.nan{name}"] = partial(_across, name, True)

@@ -53,10 +53,11 @@ OPERATORS = COMPARISONS | {
     "xor": "bitwise_xor",
 }
 SIGNS = {"neg": "negative", "pos": "positive", "abs": "absolute", "invert": "invert"}
+ACROSS = ("sum", "mean", "min", "max", "prod", "std", "var", "count", "any", "all")  # of a row
 # In float32, numpy's results of these are not the nearest ones, and differ between processors.
 INEXACT = {"log", "log1p", "log2", "log10", "exp", "expm1", "exp2", "power", "float_power", "cbrt"}
 INEXACT |= {"sin", "cos", "tan", "arctan", "tanh", "arcsinh", "hypot", "expit", "arctan2", "arcsin"}
-INEXACT |= {"boxcox", "boxcox1p"}
+INEXACT |= {"arccos", "boxcox", "boxcox1p"}
 
 
 def ufunc(name: str, dtype: Any, *values: Value) -> Value:
@@ -102,7 +103,7 @@ def fitted_to(x: Value, dtype: Any) -> Value:
 def truth(x: Value) -> Value:
     """As a condition. NaN counts as true, as it does in Python."""
     if x.labels is not None:
-        return looked_up(lambda labels: labels.astype(bool), x, naming=[""])
+        return looked_up(lambda labels: labels.astype(bool), text.for_blanks(x), naming=[""])
     if x.kind != "b" and not CURRENT.get().graph.is_condition(x.formula):
         return ~x.equals(0)
     if isinstance(x.dtype, np.dtype) and x.range.nullable:  # numpy's booleans cannot be missing
@@ -284,6 +285,8 @@ def _of_labels(name: str, values: Sequence[Value]) -> Value:
     if not varying:
         return constant(on_labels())
     is_test = name in ("equal", "not_equal") and len(varying) == 1
+    if is_test and "" in constants.values():
+        varying = [text.for_blanks(varying[0])]
     return looked_up(on_labels, *varying, naming=constants.values() if is_test else None)
 
 
@@ -431,6 +434,7 @@ FUNCTIONS: dict[str, Callable[..., Value]] = {
     "arctan": partial(call, "atan"),
     "arctan2": _angle,
     "arcsin": lambda x: call("atan", x / call("sqrt", (x + 1) * (-x + 1))),
+    "arccos": lambda x: _angle(call("sqrt", (x + 1) * (-x + 1)), x),
     **dict.fromkeys(("radians", "deg2rad"), lambda x: x * (math.pi / 180)),
     **dict.fromkeys(("degrees", "rad2deg"), lambda x: x * (180 / math.pi)),
     "maximum": lambda a, b: where(a >= b, a, where(a < b, b, NULL)),

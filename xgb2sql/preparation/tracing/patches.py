@@ -22,7 +22,8 @@ from pandas import DataFrame
 from sklearn.base import BaseEstimator
 
 from xgb2sql.preparation.estimators import is_library
-from xgb2sql.preparation.tracing import branching, fitted, selection
+from xgb2sql.preparation.tracing import fitted, selection
+from xgb2sql.preparation.tracing.scalars import Scalar, of_math
 from xgb2sql.preparation.tracing.standin import StandIn, perform, run, stand_ins
 from xgb2sql.preparation.tracing.state import preserving
 from xgb2sql.preparation.tracing.tables import RowSelection, Traced, checked, columns_in, spread
@@ -76,7 +77,7 @@ def _replacements() -> Iterator[tuple[Any, str, Any]]:
         yield pd, name, _Constructor(getattr(pd, name))
     yield scipy.sparse, "csr_matrix", _Constructor(scipy.sparse.csr_matrix)
     for name in MATH:
-        yield math, name, partial(branching.of_math, name, getattr(math, name))
+        yield math, name, partial(of_math, name, getattr(math, name))
     yield np, "c_", _Columns(np.c_)
     yield scipy.sparse, "hstack", _function("numpy.hstack", scipy.sparse.hstack)
     owner = next(kind for kind in DataFrame.__mro__ if "align" in vars(kind))
@@ -97,7 +98,7 @@ def _function(name: str, original: Any) -> Any:
     def replacement(*arguments: Any, **settings: Any) -> Any:
         if not (trace := CURRENT.get(None)) or (trace.depth and name.startswith("numpy")):
             return original(*arguments, **settings)
-        if name in MISSING_TESTS and type(x := arguments[0]) is branching.Scalar:
+        if name in MISSING_TESTS and type(x := arguments[0]) is Scalar:
             missing = x.compute("isnan", x)
             return missing if ".is" in name else x.compute("logical_not", missing)
         return perform(name, original, *arguments, **settings)

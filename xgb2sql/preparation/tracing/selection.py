@@ -226,9 +226,7 @@ def _is_mask(key: Any) -> bool:
 def _unchanged(real: Any, table: Traced, *_: Any, **settings: Any) -> Traced:
     """Only names and containers change, though an array has one type for all its columns."""
     if not isinstance(table, Traced):
-        raise UntraceableError(
-            "it makes an array with a row for each column", "Use np.column_stack."
-        )
+        return _as_rows(real, table)
     if "na_value" in settings:
         return HANDLERS["fillna"](real, table, settings["na_value"])
     if isinstance(real, np.ndarray) and real.dtype == np.float32:
@@ -239,6 +237,13 @@ def _unchanged(real: Any, table: Traced, *_: Any, **settings: Any) -> Traced:
     return table.with_values(
         real, [x if x.dtype == c.dtype else checked(x, c, table.known_rows) for x, c in pairs]
     )
+
+
+@handles("numpy.vstack")
+def _as_rows(real: Any, columns: Sequence[Any]) -> Traced:
+    """People stack columns so, and then transpose the result."""
+    refusal = Refusal.here("it makes an array with a row for each column", "Use np.column_stack.")
+    return replace(Traced.refused(real, refusal), transposed=side_by_side(real.T, columns))
 
 
 @handles("reshape", "ravel", "flatten", "squeeze", "numpy.reshape", "numpy.ravel", "numpy.squeeze")

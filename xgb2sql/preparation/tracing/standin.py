@@ -7,6 +7,7 @@ handler, the result carries a refusal, which matters only if the model uses what
 
 import inspect
 import operator
+import re
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from typing import Any
@@ -46,6 +47,7 @@ METADATA = {"columns", "dtype", "dtypes", "name", "ndim", "empty", "keys", "info
 METADATA |= {"attrs", "flags", "memory_usage", "to_csv", "to_parquet", "result_type", "_typ"}
 CONSTANTS = {"zeros_like", "ones_like", "full_like"}
 ESCAPES = {"tolist", "to_list", "item", "iterrows", "itertuples", "to_records"}
+PRINTS = re.compile(r"(print|display|\w*log\w*\.(debug|info|warning))\(")
 
 
 class StatisticError(Exception):
@@ -75,6 +77,8 @@ class StandIn:
         found = getattr(traced.real, name)
         if name in METADATA or not _is_tracing(self):
             return found
+        if name == "T" and traced.transposed:
+            return StandIn(traced.transposed)
         if name in COMPOSED and traced.rows:
             return partial(COMPOSED[name], self)
         if name in PROPERTIES and (traced.rows or name in ("shape", "index")):
@@ -254,7 +258,7 @@ def frozen(real: Any) -> bool:
 def escaped(stand_in: StandIn, how: str) -> Any:
     """The real value, which the trace can follow no further."""
     traced = stand_in._xgb_traced
-    if not _is_tracing(stand_in):
+    if not _is_tracing(stand_in) or PRINTS.match(Line.of_the_user().statement):
         return traced.real
     if traced.refusal and traced.refusal.settled_if is not None:
         CURRENT.get().unknown |= traced.refusal.settled_if

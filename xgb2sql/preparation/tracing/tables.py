@@ -55,6 +55,7 @@ class Traced:
     rows: (
         RowSelection | None
     )  # None if it is not known to have a row for each row, as a median has not
+    transposed: "Traced | None" = None  # for an array with a row for each column
     view_of: "tuple[Traced, Any] | None" = None  # in pandas 2, the frame and column that it is
 
     @classmethod

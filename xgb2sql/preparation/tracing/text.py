@@ -17,7 +17,7 @@ from xgb2sql.preparation.tracing.labels import choose, is_unseen, looked_up
 from xgb2sql.preparation.tracing.trace import CURRENT, UntraceableError
 from xgb2sql.preparation.tracing.values import TIME, UNSEEN, Value, call, only_if, where
 
-BLANKS = ("", " ")
+BLANKS, NANS = ("", " "), ("nan", "NaN")
 # A regular expression that only lists signs to remove, as [$,] and \$|% do.
 SIGNS = re.compile(r"\[(\\\W|[^][\\^|-])+\]|(\\\W|[,%€£ ])(\|(\\\W|[,%€£ ]))*")
 ODD_NUMBERS = ("0", "-1.5", " 12 ", "+.5", "1e3", "", "n/a", "7\t")
@@ -32,6 +32,11 @@ def edited(function: Callable[[Any], Any], x: Value, *edits: tuple[Any, ...]) ->
 
     result = looked_up(keeping_unseen, replace(x, edits=()), naming=())
     return replace(result, edits=(*x.edits, *edits))
+
+
+def for_blanks(x: Value) -> Value:
+    """An edited text, ready to be compared with a blank: an unseen one must be seen not to be."""
+    return replace(blanks_replaced(lambda texts: texts, x), edits=()) if x.edits else x
 
 
 def blanks_replaced(function: Callable[[Any], Any], x: Value) -> Value:
@@ -94,18 +99,48 @@ def to_number(function: Callable[[Any], Any], x: Value, coerce: bool, whole: boo
     )
 
 
+def as_python_reads(x: Value, kind: type) -> Value:
+    """The `float` or `int` of a text, or missing where that raises an error."""
+
+    def read(text: Any) -> float:
+        try:
+            return float(kind(text))
+        except (ValueError, TypeError):
+            return math.nan
+
+    number = to_number(lambda texts: texts.map(read), x, coerce=True)
+    if kind is int:
+        return where(number.equals(call("floor", number)), number, math.nan)
+    is_nan = looked_up(lambda texts: texts.isin(NANS), replace(x, edits=()), naming=NANS)
+    return only_if(number, ~is_nan)
+
+
 def to_time(
+    function: Callable[..., Any], x: Value, layout: str | None, real: Any, **settings: Any
+) -> Value:
+    try:
+        return _read_time(function, x, layout, real, **settings)
+    except UntraceableError:  # such as Dec-2011, of which there are few enough to list
+        if layout is None or any(CURRENT.get().inputs.columns[i].is_open for i in x.unseen):
+            raise
+    return looked_up(lambda texts: function(texts, format=layout, **settings), x, naming=None)
+
+
+def _read_time(
     function: Callable[..., Any], x: Value, layout: str | None, real: Any, **settings: Any
 ) -> Value:
     trace, coerce = CURRENT.get(), settings.get("errors") == "coerce"
     if len(x.unseen) != 1 or x.edits:
         raise UntraceableError("it reads dates from a text that the code has made")
     (index,) = x.unseen
-    if layout is None:  # pandas goes by the first date of the batch
+    if layout in (None, "ISO8601"):  # pandas goes by the first date of the batch
         texts = trace.inputs.series[index].dropna()
-        layout = guess_datetime_format(texts.iloc[0], settings.get("dayfirst", False)) or "unknown"
+        coerce &= layout is None  # ISO8601 takes other layouts than the first one too
+        layout = guess_datetime_format(texts.iloc[0], settings.get("dayfirst", False))
         trace.companions.add(texts.index[0])
-    time, is_clear = dates.parse(Input(index), layout, np.datetime_data(real.dtype)[0])
+    if layout is None:
+        raise UntraceableError("pandas finds no format in its dates", "Give it one, with format=.")
+    time, is_clear = dates.parse(Input(index), layout, pd.Series(real).dt.unit)
     unseen = is_unseen(x)
     known = _of_known_labels(lambda texts: function(texts, format=layout, **settings), x)
     result = choose(unseen, replace(time, name=x.name), known)
@@ -117,7 +152,7 @@ def to_time(
 
 def sample_times(real: Any) -> list[Any]:
     """Days spread over the data's range, and the edges of the calendar."""
-    times = pd.to_datetime(pd.Series(real)).dropna()
+    times = pd.to_datetime(pd.Series(real)).dropna().dt.tz_localize(None)
     days = times.quantile(np.linspace(0, 1, 25)).dt.normalize() if len(times) else []
     spread = (day + pd.Timedelta(minutes=59 * i) for i, day in enumerate(days))
     return [*spread, *map(pd.Timestamp, ODD_DATES)]

@@ -196,8 +196,8 @@ def constant(scalar: Any) -> Value:
             trace.today[Line.of_the_user()] = None
         return Value(float(scalar), BOOLEAN if isinstance(scalar, bool | np.bool_) else FLOAT)
     if isinstance(scalar, datetime.date | np.datetime64):
-        if (time := pd.Timestamp(scalar)).tzinfo:
-            raise UntraceableError("it uses a time zone", "Use times without one, such as in UTC.")
+        time = pd.Timestamp(scalar)
+        time = time.tz_convert(None) if time.tzinfo else time  # only a column in UTC can meet it
         if abs(time.to_pydatetime(warn=False) - now.to_pydatetime()) < datetime.timedelta(days=2):
             trace.today[Line.of_the_user()] = None
         return Value(float(microseconds([time])[0]), TIME)
@@ -212,6 +212,7 @@ def microseconds(times: Any) -> Any:
     """Of times since 1970, or of durations."""
     series = pd.Series(times).infer_objects()
     series = series if series.dtype.kind in "mM" else pd.to_datetime(series)
+    series = series.dt.tz_convert(None) if isinstance(series.dtype, pd.DatetimeTZDtype) else series
     exact = series.to_numpy(TIME if series.dtype.kind == "M" else DURATION)
     return np.where(series.isna(), math.nan, exact.astype(np.int64))
 
