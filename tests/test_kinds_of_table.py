@@ -327,3 +327,31 @@ def test_random_pipelines_on_random_tables(duck, seed, tmp_path):
         assert_scores(duck, predictor, later, expected)
     else:
         assert any(str(table[name].type) in unknown for name in first_nulls)
+
+
+@pytest.mark.parametrize("is_bare", [True, False])
+def test_compile_stops_if_the_library_scores_the_users_rows_otherwise(monkeypatch, is_bare):
+    rows = pd.DataFrame({"x": np.arange(200.0)})
+    model = classifier() if is_bare else before(pre.StandardScaler())
+    model.fit(rows, rows.x % 50 > 25)
+    assert xgb2sql.compile(model, data=rows).sql()
+
+    def shifting(predict):
+        def shifted(*arguments, **settings):
+            found = predict(*arguments, **settings)
+            return found + (len(found) == len(rows))  # generated rows come in other numbers
+
+        return shifted
+
+    for name in "predict", "inplace_predict":
+        monkeypatch.setattr(xgboost.Booster, name, shifting(getattr(xgboost.Booster, name)))
+    with pytest.raises(xgb2sql.Xgb2SqlError, match="On 200 of 200 rows of `data`"):
+        xgb2sql.compile(model, data=rows)
+
+
+def test_verify_fails_if_a_strict_encoder_leaves_most_rows_without_a_score():
+    rows = pd.DataFrame({"job": np.resize(["clerk", "cook", "nurse"], 90)})
+    model = before(pre.OneHotEncoder(sparse_output=False)).fit(rows, rows.job == "cook")
+    rows.loc[2:, "job"] = rows.job.str.upper()
+    report = xgb2sql.verify(model, data=rows)
+    assert not report and "88 of 90 rows get no score" in str(report)

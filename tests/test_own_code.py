@@ -227,11 +227,12 @@ def test_a_bound_transform_method_can_prepare(duck):
     behind(scaler.transform, TRAIN[NUMBERS]).check(duck, new_rows()[NUMBERS])
 
 
-def test_a_number_that_only_pandas_can_read_gets_no_score(engine):
+def test_a_number_that_only_pandas_can_read_gets_no_wrong_score(engine):
     case = behind(idioms.preparing("number in a text"))
-    rows = new_rows()[:4].assign(total_charges=["40\r", "\t40", "40", "—"])
-    expected = [np.nan, np.nan, *case.expected(rows)[2:]]
-    np.testing.assert_allclose(case.scores(engine, rows), expected, 0, zoo.TOLERANCE)
+    rows = new_rows()[:5].assign(total_charges=["40\r", "\t40", "40\n", "40", "—"])
+    scores, expected = case.scores(engine, rows), case.expected(rows)
+    expected[:3][np.isnan(scores[:3])] = np.nan  # some engines do read these
+    np.testing.assert_allclose(scores, expected, 0, zoo.TOLERANCE)
 
 
 def test_a_label_that_only_the_code_names_is_known(duck):

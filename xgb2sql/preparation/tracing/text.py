@@ -93,7 +93,8 @@ def to_number(function: Callable[[Any], Any], x: Value, coerce: bool, whole: boo
     trace.samples[index] += [*ODD_NUMBERS, *(f"{float(f'{y:.2g}'):.15g}" for y in typical)]
     if coerce:  # pandas takes a number between tabs or line ends too, and the SQL does not
         odd, digit = (_fits(index, f".*[{characters}].*") for characters in ("^ -~", "0-9"))
-        return only_if(result, ~(number.is_missing() & odd & digit & unseen))
+        is_unclear = (odd & digit) | ~_fits(index, ".*")  # most engines' dot is no line feed
+        return only_if(result, ~(number.is_missing() & is_unclear & unseen))
     return only_if(
         result, ~unseen | (number.equals(call("floor", number)) if whole else ~number.is_missing())
     )
