@@ -182,7 +182,7 @@ LABELS = {
     "map by a table": lambda d: d.region.map(RATES.set_index("region").rate),
     "number in a text": lambda d: pd.to_numeric(d.total_charges, errors="coerce"),
     "text with signs": lambda d: pd.to_numeric(
-        d.total_charges.str.replace(",", "").str.strip("$"), errors="coerce"
+        d.total_charges.str.replace("€", "").str.strip("$"), errors="coerce"
     ),
     "signs by a pattern": lambda d: pd.to_numeric(
         d.total_charges.replace(r"[\$,]", "", regex=True), errors="coerce"
@@ -191,9 +191,6 @@ LABELS = {
         d.total_charges.replace(r"^\s*$", np.nan, regex=True).fillna("-1"), errors="coerce"
     ),
     "float of a text": lambda d: d.total_charges.apply(amount),
-    "float unless blank": lambda d: d.total_charges.apply(
-        lambda text: 0 if pd.isna(text) or text.strip() == "" else float(str(text).replace("$", ""))
-    ),
     "blank after strip": lambda d: d.total_charges.str.strip().eq(""),
     "number in a label": lambda d: d.term.str.split().str[0].astype(float),
     "free text is given": lambda d: d.email.notna() & (d.email != ""),
@@ -229,8 +226,14 @@ TIMES = {
     ),
     "midnight": lambda d: (d.last_seen - d.last_seen.dt.normalize()).dt.seconds,
 }
+# This one raises an error on some rows, and so would hide the others of a group there.
+RAISING = {
+    "float unless blank": lambda d: d.total_charges.apply(
+        lambda text: 0 if pd.isna(text) or text.strip() == "" else float(str(text).replace("$", ""))
+    ),
+}
 GROUPS = {"arithmetic": ARITHMETIC, "choices": CHOICES, "labels": LABELS, "times": TIMES}
-IDIOMS = ARITHMETIC | CHOICES | LABELS | TIMES
+IDIOMS = ARITHMETIC | CHOICES | LABELS | TIMES | RAISING
 
 
 def preparing(*names):
@@ -246,3 +249,10 @@ def preparing(*names):
 @cache
 def together(group):
     return behind(preparing(*GROUPS[group]), trees=30)
+
+
+@cache
+def varied():
+    """Few idioms, whose SQL has every function that traced code can need."""
+    numbers = "ratio", "power of two columns", "sines", "angle", "round", "roots", "exp", "float32"
+    return behind(preparing(*numbers, "text with signs", "blanks by a pattern", "hours between"))

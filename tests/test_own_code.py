@@ -17,6 +17,7 @@ from tests import idioms, preparations, zoo
 from tests.conftest import on
 from tests.preparations import LABELS, NUMBERS
 from tests.traced import TRAIN, Traced, Y, behind, classifier, example, new_rows
+from xgb2sql.sql.syntax.dialect import NAMES
 
 # case_str_accessors would need the e-mail addresses, as test_own_code_refusals.py shows.
 EXAMPLES = [
@@ -51,6 +52,12 @@ def test_each_idiom(duck, name):
 @pytest.mark.parametrize("group", idioms.GROUPS)
 def test_the_idioms_on_every_engine(engine, group):
     idioms.together(group).check(engine, new_rows())
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize("dialect", NAMES)
+def test_verify_reads_back_the_functions_of_each_dialect(dialect):
+    assert (result := idioms.varied().predictor.verify(dialect=dialect)), str(result)
 
 
 def burden(df):
@@ -227,11 +234,11 @@ def test_a_bound_transform_method_can_prepare(duck):
     behind(scaler.transform, TRAIN[NUMBERS]).check(duck, new_rows()[NUMBERS])
 
 
-def test_a_number_that_only_pandas_can_read_gets_no_wrong_score(engine):
+def test_a_number_that_only_pandas_can_read_gets_no_score(engine):
     case = behind(idioms.preparing("number in a text"))
     rows = new_rows()[:5].assign(total_charges=["40\r", "\t40", "40\n", "40", "—"])
     scores, expected = case.scores(engine, rows), case.expected(rows)
-    expected[:3][np.isnan(scores[:3])] = np.nan  # some engines do read these
+    expected[:3] = np.nan
     np.testing.assert_allclose(scores, expected, 0, zoo.TOLERANCE)
 
 

@@ -95,7 +95,7 @@ def new_rows():
     changes = [(name, x) for name in ("income", "amount", "score") for x in (np.nan, 0, -1)]
     changes += [(name, np.nan) for name in ("contract", "term", "total_charges")]
     changes += [("age", 0), ("tenure", -1), ("signup_date", "2020-02-29")]
-    changes += [("total_charges", text) for text in ("1e3", " 12 ", "-.5", "n/a", "1,000")]
+    changes += [("total_charges", text) for text in ("1e3", " 12 ", "-.5", "n/a", "1,000", "€5")]
     for row, (name, value) in enumerate(changes):
         rows.loc[row, name] = value
     return rows

@@ -89,6 +89,10 @@ class Trino(Dialect):
     publisher: ClassVar[type[Publisher]] = TrinoPublisher
     compacts = False
     keeps_all_by = "no way"  # it has neither SELECT * EXCEPT nor a value for a whole row
+    duckdb_functions: ClassVar[Mapping[str, str]] = {
+        "INFINITY": "CAST('inf' AS DOUBLE)",
+        "NAN": "CAST('NaN' AS DOUBLE)",
+    }
     # dbt-trino appends by default, whatever the unique key. It would merge from a view, whose
     # types differ from those that Iceberg has widened, and then rewrite the table in each run.
     dbt_incremental: ClassVar[Mapping[str, object]] = {

@@ -20,7 +20,7 @@ from xgb2sql.preparation.tracing.values import TIME, UNSEEN, Value, call, only_i
 BLANKS, NANS = ("", " "), ("nan", "NaN")
 # A regular expression that only lists signs to remove, as [$,] and \$|% do.
 SIGNS = re.compile(r"\[(\\\W|[^][\\^|-])+\]|(\\\W|[,%€£ ])(\|(\\\W|[,%€£ ]))*")
-ODD_NUMBERS = ("0", "-1.5", " 12 ", "+.5", "1e3", "", "n/a", "7\t")
+ODD_NUMBERS = ("0", "-1.5", " 12 ", "+.5", "1e3", "", "n/a")
 ODD_DATES = ("2024-02-29 23:59:59", "2023-12-31", "2021-01-01 00:00:01", "1969-12-31 12:30")
 
 
@@ -83,7 +83,6 @@ def to_number(function: Callable[[Any], Any], x: Value, coerce: bool, whole: boo
     trace, (index,) = CURRENT.get(), x.unseen
     formula = _number(x, index)
     number, unseen = Value(trace.graph.add(formula), name=x.name), is_unseen(x)
-    # What is no number here may still be one to pandas, as "nan" and "1_000" are to astype.
     values = trace.inputs.series[index].dropna().head(5_000)
     trace.inputs.mention(replace(x, edits=()), [] if coerce else _odd(values, formula))
     known = _of_known_labels(function, x)
@@ -91,10 +90,10 @@ def to_number(function: Callable[[Any], Any], x: Value, coerce: bool, whole: boo
     found = np.array([parsed(formula, text) for text in values])
     typical = np.nanquantile(found[np.isfinite(found)], np.linspace(0, 1, 21))
     trace.samples[index] += [*ODD_NUMBERS, *(f"{float(f'{y:.2g}'):.15g}" for y in typical)]
-    if coerce:  # pandas takes a number between tabs or line ends too, and the SQL does not
-        odd, digit = (_fits(index, f".*[{characters}].*") for characters in ("^ -~", "0-9"))
-        is_unclear = (odd & digit) | ~_fits(index, ".*")  # most engines' dot is no line feed
-        return only_if(result, ~(number.is_missing() & is_unclear & unseen))
+    if coerce:  # pandas takes a number between tabs or line ends too, and most engines do not
+        is_unclear = _fits(index, ".*[\t\r\n].*") | ~_fits(index, ".*")  # a dot is no line feed
+        trace.samples[index].append("7\t")
+        return only_if(result, ~(is_unclear & unseen))
     return only_if(
         result, ~unseen | (number.equals(call("floor", number)) if whole else ~number.is_missing())
     )
