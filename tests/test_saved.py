@@ -5,7 +5,11 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pandas as pd
 import pytest
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from xgboost import XGBClassifier
 
 import xgb2sql
 from tests import zoo
@@ -152,3 +156,12 @@ def test_the_first_version_of_the_format(duck):
     )
     report = predictor.verify()
     assert report.ok and report.rows_without_score and report.leaves_reached > 20
+
+
+def test_a_threshold_can_be_given_later_to_a_pipeline_that_gives_log_odds(cli):
+    rows = pd.DataFrame({"x": range(200)})
+    model = XGBClassifier(n_estimators=3, objective="binary:logitraw")
+    pipeline = make_pipeline(StandardScaler(), model).fit(rows, rows.x % 50 > 25)
+    xgb2sql.compile(pipeline, data=rows).save("raw.json")
+    assert xgb2sql.verify("raw.json", threshold=0.4)
+    assert xgb2sql.verify(pipeline, threshold=0.4, data=rows)

@@ -77,6 +77,8 @@ def answers(scorer: Scorer, predictions: Predictions, replayed: Replay) -> Answe
             values, tolerance = finished(scorer.postprocessing, link, margins, slack)
             values = values if only_classes else predictions.values
         else:
+            if link is Link.LOGISTIC and np.array_equal(values, margins, equal_nan=True):
+                values = LINKS[link](values)  # the source gives log-odds, as binary:logitraw does
             values, rounding = _softmax(margins) if only_classes else values, np.array(1.0)
             if scorer.shifts:
                 values, rounding = _rebalanced(values, link, np.array(scorer.shifts))
