@@ -1,9 +1,9 @@
 """From the user's own pandas code to formulas, by running it on stand-ins for the raw columns.
 
 standin.py is what the code is given, and patches.py catches the calls that go around it. The
-handlers in selection.py, methods.py, dummies.py, branching.py and fitted.py work on whole tables,
-and apply the functions of numeric.py, labels.py, text.py and dates.py to each column's Value.
-features.py turns the last table into a Preparation. docs/development.md follows one line through.
+handlers in selection.py, joins.py, methods.py, dummies.py, branching.py and fitted.py work on whole
+tables, and apply the functions of numeric.py, labels.py, text.py and dates.py to each column's
+Value. features.py turns the last table into a Preparation. docs/development.md follows one line.
 """
 
 import copy

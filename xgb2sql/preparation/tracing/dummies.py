@@ -13,7 +13,14 @@ from xgb2sql.preparation.tracing.labels import as_labels, looked_up, piecewise
 from xgb2sql.preparation.tracing.standin import HANDLERS
 from xgb2sql.preparation.tracing.tables import Traced, checked, scalar
 from xgb2sql.preparation.tracing.trace import CURRENT, Refusal, UntraceableError
-from xgb2sql.preparation.tracing.values import Value, by_position, is_missing, only_if, where
+from xgb2sql.preparation.tracing.values import (
+    Value,
+    by_position,
+    is_missing,
+    only_if,
+    refused,
+    where,
+)
 
 TEXT_TYPES = ["object", "string", "category"]
 
@@ -105,7 +112,7 @@ def _dummy(x: Value, label: str) -> Value:
         # With a NULL, a column of integers becomes floats, and its dummies get other names.
         return only_if(found, ~x.is_missing()) if x.kind in "iub" else found
     except UntraceableError as error:
-        return Value(refusal=Refusal.here(error.reason, error.remedy))
+        return refused(error)
     except ValueError:  # a name that only starts like those of a number's dummies
         return Value(0.0)
 

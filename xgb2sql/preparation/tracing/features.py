@@ -21,16 +21,13 @@ from xgb2sql.preparation.schema import is_narrow, numpy_type
 from xgb2sql.preparation.tracing import dummies
 from xgb2sql.preparation.tracing.calls import Caller
 from xgb2sql.preparation.tracing.labels import as_number, piecewise
+from xgb2sql.preparation.tracing.samples import samples_of
 from xgb2sql.preparation.tracing.standin import StandIn, frozen, real_of
 from xgb2sql.preparation.tracing.tables import Traced, checked, columns_in
-from xgb2sql.preparation.tracing.text import sample_times
 from xgb2sql.preparation.tracing.trace import CURRENT, FREEZE, Refusal, UntraceableError
-from xgb2sql.preparation.tracing.values import Value, all_of, call, only_if
+from xgb2sql.preparation.tracing.values import Value, all_of, call, only_if, refused
 
-TESTS = ("lt", "le", "eq", "clip", "without")  # whose constants verify tries from both sides
 MAX_UNKNOWN_SHARE = 0.2
-MAX_CONSTANTS = 40  # for each column
-EARLIEST_TIME = 1e13  # in microseconds; a smaller constant is no date that the user wrote
 
 
 @dataclass(frozen=True)
@@ -65,7 +62,7 @@ def features_of(member: Member, result: Any) -> list[Value]:
             elif table.rows and column is not None:  # real values change where arrays overlap
                 x = _as_feature(checked(x, column, table.rows), model.features[index], table.real)
         except UntraceableError as error:
-            x = Value(refusal=Refusal.here(error.reason, error.remedy))
+            x = refused(error)
         features.append(x)
     return features
 
@@ -112,7 +109,7 @@ def summarize(
     }
     preparation = replace(
         preparation,
-        samples=_samples(preparation, used),
+        samples=samples_of(preparation, used),
         never_null=tuple(sorted(i for i in used if inputs.series[i].dtype == bool)),
         integers={
             i: (max(own.min, -(2**53)), min(own.max, 2**53)) for i, own in sorted(whole.items())
@@ -255,52 +252,6 @@ def _joined(conditions: set[Formula]) -> list[Formula]:
 def _requirement(condition: Formula) -> Formula:
     graph = CURRENT.get().graph
     return graph.definition(graph.call("where", condition, 0.0, NULL))
-
-
-def _samples(preparation: Preparation, used: frozenset[int]) -> dict[int, tuple[Any, ...]]:
-    """Values for verify to try: the code's constants, and round numbers spread as the data is."""
-    trace, constants = CURRENT.get(), defaultdict[int, set[float]](set)
-    for formula in (*preparation.shared, *preparation.results, *preparation.required):
-        found = list(formula.cuts) if isinstance(formula, StepFunction) else []
-        if isinstance(formula, Call) and formula.function in TESTS:
-            found = [x for x in formula.arguments if isinstance(x, float)]
-        for index in preparation.inputs_of([formula]) if found else ():
-            constants[index].update(x for x in found if abs(x) < 1e30)
-
-    samples: dict[int, tuple[Any, ...]] = {}
-    for index in sorted(used):
-        column, series = trace.inputs.columns[index], trace.inputs.series[index]
-        own = sorted(constants[index], key=abs)
-        if column.kind == "time":
-            steps = (-86_400e6, -1e6, 0, 1e6)
-            edges = [
-                pd.Timestamp(x + step, unit="us")
-                for x in own
-                if x > EARLIEST_TIME
-                for step in steps
-            ]
-            is_day = pd.api.types.infer_dtype(series) == "date"
-            layout = "%Y-%m-%d" if is_day else "%Y-%m-%d %H:%M:%S"
-            values: list[Any] = [t.strftime(layout) for t in (*sample_times(series), *edges)]
-        elif column.is_text:
-            is_numeric = "0" in trace.samples[index]
-            near = [f"{x + step:.12g}" for x in own[:MAX_CONSTANTS] for step in (-0.01, 0, 0.01)]
-            values = trace.samples[index] + near * is_numeric
-        elif column.kind == "number":
-            numbers = (
-                pd.to_numeric(series).astype(float).replace([np.inf, -np.inf], np.nan).dropna()
-            )
-            spread = numbers.quantile(np.linspace(0.01, 0.99, 40)) if len(numbers) else ()
-            sides = [
-                math.nextafter(x, to)
-                for x in own[:MAX_CONSTANTS]
-                for to in (-math.inf, x, math.inf)
-            ]
-            values = [-1.0, 0.0, 1.0, *(float(f"{x:.3g}") for x in spread), *sides]
-        else:
-            continue
-        samples[index] = tuple(dict.fromkeys(values))
-    return {index: values for index, values in samples.items() if values}
 
 
 def _remarks(preparation: Preparation, columns: Sequence[Column], unknowns: int) -> Iterator[str]:

@@ -32,7 +32,15 @@ from xgb2sql.preparation.tracing.labels import as_number, known_labels, listed, 
 from xgb2sql.preparation.tracing.standin import COMPOSED, StandIn, escaped, frozen, real_of
 from xgb2sql.preparation.tracing.tables import Traced, checked, columns_in
 from xgb2sql.preparation.tracing.trace import CURRENT, Refusal, UntraceableError
-from xgb2sql.preparation.tracing.values import UNSEEN, Value, call, first_refused, require, stepped
+from xgb2sql.preparation.tracing.values import (
+    UNSEEN,
+    Value,
+    call,
+    first_refused,
+    refused,
+    require,
+    stepped,
+)
 
 BY_LABEL = ("sklearn.LabelEncoder", "sklearn.LabelBinarizer")
 OWN = {*KNOWN, *BY_LABEL, "sklearn.DictVectorizer"}
@@ -138,7 +146,7 @@ def _stock(fitted: Any, table: Traced) -> list[Value]:
                 except UntraceableError as error:
                     given = [
                         *given[:index],
-                        Value(refusal=Refusal.here(error.reason, error.remedy)),
+                        refused(error),
                         *given[index + 1 :],
                     ]
 

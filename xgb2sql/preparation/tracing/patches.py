@@ -22,7 +22,7 @@ from pandas import DataFrame
 from sklearn.base import BaseEstimator
 
 from xgb2sql.preparation.estimators import is_library
-from xgb2sql.preparation.tracing import fitted, selection
+from xgb2sql.preparation.tracing import fitted, joins, selection
 from xgb2sql.preparation.tracing.scalars import Scalar, of_math
 from xgb2sql.preparation.tracing.standin import StandIn, perform, run, stand_ins
 from xgb2sql.preparation.tracing.state import preserving
@@ -31,20 +31,8 @@ from xgb2sql.preparation.tracing.trace import CURRENT, Trace
 
 PANDAS = ["to_numeric", "to_datetime", "to_timedelta", "get_dummies", "cut", "qcut", "concat"]
 PANDAS += ["merge", "isna", "isnull", "notna", "notnull", "unique", "factorize"]
-MATH = (
-    "log",
-    "log1p",
-    "log2",
-    "log10",
-    "exp",
-    "sqrt",
-    "pow",
-    "sin",
-    "cos",
-    "fabs",
-    "isnan",
-    "isinf",
-)
+MATH = ["log", "log1p", "log2", "log10", "exp", "sqrt", "pow", "sin", "cos", "fabs"]
+MATH += ["isnan", "isinf"]
 MISSING_TESTS = ("pandas.isna", "pandas.isnull", "pandas.notna", "pandas.notnull")
 ONE_AT_A_TIME = threading.RLock()  # two traces at once would restore each other's replacements
 
@@ -160,14 +148,8 @@ def _constructed(real: Any, data: Any, rows: RowSelection | None, has_index: boo
     traced = [x for x in parts if isinstance(x, Traced) and x.rows]
     if rows is None:
         own = next(x.rows for x in traced if x.rows)
-        is_labelled = any(hasattr(x.real, "index") for x in traced)
-        rows = (
-            own._replace(numbering=object())
-            if has_index
-            else own
-            if is_labelled
-            else own.renumbered()
-        )
+        rows = own if any(hasattr(x.real, "index") for x in traced) else own.renumbered()
+        rows = own._replace(numbering=object()) if has_index else rows
     columns = list(columns_in(real))
     if isinstance(data, dict):
         values = [spread(data[name], column, rows)[0] for name, column in real.items()]
@@ -208,7 +190,7 @@ class _Method:
 
 def _align(frame: Any, original: Any, other: Any, *arguments: Any, **settings: Any) -> Any:
     if type(other) is StandIn:
-        return selection.align(frame, other, **settings)
+        return joins.align(frame, other, **settings)
     return original(other, *arguments, **settings)
 
 
@@ -227,14 +209,11 @@ def _remember(estimator: Any, original: Any, *arguments: Any, **settings: Any) -
 
 def _fit(estimator: Any, original: Any, *arguments: Any, **settings: Any) -> Any:
     trace = CURRENT.get()
-    if not any(True for _ in stand_ins((arguments, settings))):
-        is_within_a_fit = trace.depth > 0
-        return (
-            _remember(estimator, original, *arguments, **settings)
-            if is_within_a_fit
-            else original(*arguments, **settings)
-        )
-    return run(partial(_remember, estimator, original), *arguments, **settings)
+    if any(True for _ in stand_ins((arguments, settings))):
+        return run(partial(_remember, estimator, original), *arguments, **settings)
+    is_within_a_fit = trace.depth > 0
+    fit = partial(_remember, estimator, original) if is_within_a_fit else original
+    return fit(*arguments, **settings)
 
 
 def _fit_transform(estimator: Any, original: Any, *arguments: Any, **settings: Any) -> Any:

@@ -1,7 +1,7 @@
-"""Handlers that choose, move, join and assign columns and rows. None of them computes a value."""
+"""Handlers that choose, move and assign columns and rows. None of them computes a value."""
 
 import operator
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, TypeVar
@@ -11,7 +11,7 @@ import pandas as pd
 from pandas import DataFrame, Series
 
 from xgb2sql.preparation.tracing import dummies
-from xgb2sql.preparation.tracing.labels import choose, listed
+from xgb2sql.preparation.tracing.labels import choose
 from xgb2sql.preparation.tracing.numeric import truth
 from xgb2sql.preparation.tracing.standin import (
     COMPOSED,
@@ -36,7 +36,15 @@ from xgb2sql.preparation.tracing.tables import (
     spread,
 )
 from xgb2sql.preparation.tracing.trace import CURRENT, IN_THE_TABLE, Refusal, UntraceableError
-from xgb2sql.preparation.tracing.values import Value, all_of, any_of, first_refused, named, only_if
+from xgb2sql.preparation.tracing.values import (
+    Value,
+    all_of,
+    any_of,
+    first_refused,
+    named,
+    only_if,
+    refused,
+)
 
 Handler = TypeVar("Handler", bound=Callable[..., Traced])
 
@@ -93,14 +101,11 @@ def selected(real: Any, table: Traced, key: Any, by_place: bool) -> Traced:
 def assign(stand_in: StandIn, key: Any, value: Any, indexer: str | None = None) -> None:
     table, key = stand_in._xgb_traced, resolved(key, stand_in)
     had_rows = len(table.real)
-    run(
-        lambda real, key, value: operator.setitem(
-            getattr(real, indexer) if indexer else real, key, value
-        ),
-        stand_in,
-        key,
-        value,
-    )
+
+    def put(real: Any, key: Any, value: Any) -> None:
+        (getattr(real, indexer) if indexer else real)[key] = value
+
+    run(put, stand_in, key, value)
     key, value = traced_of(key), traced_of(value)
     if not had_rows and isinstance(value, Traced):  # a frame that was made empty
         table.rows = value.rows
@@ -129,19 +134,14 @@ def _assign(
         key = ALL, key
     rows, columns = key if isinstance(key, tuple) else (key, ALL)
     chosen = [0] if real.ndim == 1 else _positions(real, columns, indexer == "iloc" or not is_frame)
-    part = (
-        real
-        if real.ndim == 1
-        else (real.iloc if is_frame else real)[:, chosen if chosen[1:] else chosen[0]]
-    )
+    part = real
+    if real.ndim == 2:
+        part = (real.iloc if is_frame else real)[:, chosen if chosen[1:] else chosen[0]]
     try:
         changed = _rows(table, rows)
         news = spread(value, part, changed, by_name=indexer == "loc")
     except UntraceableError as error:
-        changed, news = (
-            all_rows,
-            [Value(refusal=Refusal.here(error.reason, error.remedy))] * len(chosen),
-        )
+        changed, news = all_rows, [refused(error)] * len(chosen)
 
     for position, new, column in zip(chosen, news, columns_in(part), strict=True):
         old = table.values[position]
@@ -149,7 +149,7 @@ def _assign(
             try:
                 new = first_refused([changed.kept, new, old]) or choose(changed.kept, new, old)
             except UntraceableError as error:
-                new = Value(refusal=Refusal.here(error.reason, error.remedy))
+                new = refused(error)
         if is_frame and old.formula is Value().formula and new.formula == 0.0 and not new.labels:
             new = dummies.named_so(real.columns[position], surely=False) or new
         new = checked(new, column, all_rows)
@@ -188,14 +188,11 @@ def _rows(table: Traced, key: Any) -> RowSelection:
         return rows
     if _is_mask(key):
         (keep,) = aligned(key, rows, isinstance(table.real, DataFrame | Series))
-        mask = (
-            key.real.reindex(table.real.index)
-            if isinstance(key.real, Series) and hasattr(table.real, "index")
-            else key.real
-        )
-        return _where(
-            rows, (keep.refusal and keep) or truth(keep), Series(mask).fillna(False).to_numpy(bool)
-        )
+        mask = Series(key.real)
+        if isinstance(key.real, Series) and hasattr(table.real, "index"):
+            mask = mask.reindex(table.real.index)
+        keep = keep if keep.refusal else truth(keep)
+        return filtered(rows, keep, mask.fillna(False).to_numpy(bool))
     whole = CURRENT.get().indexes.get(id(key), (None, None))[1]
     if (
         whole
@@ -207,7 +204,7 @@ def _rows(table: Traced, key: Any) -> RowSelection:
     raise UntraceableError("it takes rows by their place in the batch", IN_THE_TABLE)
 
 
-def _where(rows: RowSelection, keep: Value, mask: Any) -> RowSelection:
+def filtered(rows: RowSelection, keep: Value, mask: Any) -> RowSelection:
     return rows._replace(positions=rows.positions[mask], kept=rows.kept & keep)
 
 
@@ -226,7 +223,7 @@ def _is_mask(key: Any) -> bool:
 def _unchanged(real: Any, table: Traced, *_: Any, **settings: Any) -> Traced:
     """Only names and containers change, though an array has one type for all its columns."""
     if not isinstance(table, Traced):
-        return _as_rows(real, table)
+        return HANDLERS["numpy.vstack"](real, table)
     if "na_value" in settings:
         return HANDLERS["fillna"](real, table, settings["na_value"])
     if isinstance(real, np.ndarray) and real.dtype == np.float32:
@@ -237,13 +234,6 @@ def _unchanged(real: Any, table: Traced, *_: Any, **settings: Any) -> Traced:
     return table.with_values(
         real, [x if x.dtype == c.dtype else checked(x, c, table.known_rows) for x, c in pairs]
     )
-
-
-@handles("numpy.vstack")
-def _as_rows(real: Any, columns: Sequence[Any]) -> Traced:
-    """People stack columns so, and then transpose the result."""
-    refusal = Refusal.here("it makes an array with a row for each column", "Use np.column_stack.")
-    return replace(Traced.refused(real, refusal), transposed=side_by_side(real.T, columns))
 
 
 @handles("reshape", "ravel", "flatten", "squeeze", "numpy.reshape", "numpy.ravel", "numpy.squeeze")
@@ -258,12 +248,10 @@ def _by_name(real: Any, table: Traced, *arguments: Any, **settings: Any) -> Trac
     """A column that is new has the `fill_value`, unless it is a dummy that this batch lacks."""
     rows = table.known_rows
     is_about_columns = "columns" in settings or settings.get("axis") in COLUMNS
-    if (
-        not is_about_columns and not arguments and not settings and rows.numbering is None
-    ):  # sort_index()
-        return Traced(
-            real, table.values, rows._replace(positions=np.sort(rows.positions), order=None)
-        )
+    is_sort_index = not arguments and not settings
+    if is_sort_index and rows.numbering is None:
+        in_order = rows._replace(positions=np.sort(rows.positions), order=None)
+        return Traced(real, table.values, in_order)
     labels = settings.get("index", arguments[0] if arguments else None)
     dropped = CURRENT.get().indexes.get(id(labels), (None, None))[1]
     if (
@@ -271,7 +259,7 @@ def _by_name(real: Any, table: Traced, *arguments: Any, **settings: Any) -> Trac
         and not real.index.isin(labels).any()
         and rows.numbering is dropped.numbering is None
     ):
-        kept = _where(
+        kept = filtered(
             rows, ~dropped.kept, ~table.real.index.isin(labels)
         )  # df.drop(df[mask].index)
         return Traced(real, list(table.values), kept)
@@ -293,6 +281,13 @@ def reindexed(real: Any, table: Traced, filler: Any) -> Traced:
             )
         values.append(known[name])
     return table.with_values(real, values)
+
+
+@handles("numpy.delete")
+def _deleted(real: Any, table: Traced, obj: Any, axis: Any = None) -> Traced:
+    if axis not in (1, -1):
+        raise UntraceableError("it takes rows by their place in the batch", IN_THE_TABLE)
+    return table.with_values(real, list(np.delete(np.array(table.values, object), obj)))
 
 
 @handles("set_axis")
@@ -354,7 +349,9 @@ def _without_missing(
     present = (~table.values[i].is_missing() for i in chosen)
     keep = all_of(present) if how == "any" else any_of(present)
     return Traced(
-        real, list(table.values), _where(table.known_rows, keep, table.real.index.isin(real.index))
+        real,
+        list(table.values),
+        filtered(table.known_rows, keep, table.real.index.isin(real.index)),
     )
 
 
@@ -363,125 +360,12 @@ def _without_duplicates(
     real: Any, table: Traced, subset: Any = None, keep: Any = "first"
 ) -> Traced:
     reason = "drop_duplicates needs other rows than the one to score"
-    refused = Value(refusal=Refusal.here(reason, "Remove them from the table, and this line."))
+    kept = Value(refusal=Refusal.here(reason, "Remove them from the table, and this line."))
     return Traced(
         real,
         list(table.values),
-        _where(table.known_rows, refused, table.real.index.isin(real.index)),
+        filtered(table.known_rows, kept, table.real.index.isin(real.index)),
     )
-
-
-@handles("pandas.concat", "numpy.concatenate", "numpy.stack", "scipy.hstack")
-def _concatenated(real: Any, tables: Sequence[Any], axis: Any = 0, **_: Any) -> Traced:
-    if axis not in (*COLUMNS, -1):
-        raise UntraceableError("it stacks the rows of several tables", IN_THE_TABLE)
-    return side_by_side(real, tables)
-
-
-@handles("numpy.append")
-def _appended(real: Any, table: Any, values: Any, axis: Any = None) -> Traced:
-    return _concatenated(real, [table, values], axis)
-
-
-@handles("numpy.delete")
-def _deleted(real: Any, table: Traced, obj: Any, axis: Any = None) -> Traced:
-    if axis not in (1, -1):
-        raise UntraceableError("it takes rows by their place in the batch", IN_THE_TABLE)
-    return table.with_values(real, list(np.delete(np.array(table.values, object), obj)))
-
-
-@handles("numpy.column_stack", "numpy.hstack", "numpy.c_")
-def side_by_side(real: Any, tables: Sequence[Any]) -> Traced:
-    candidates = [x.rows for x in tables if isinstance(x, Traced) and x.rows]
-    rows = next((own for own in candidates if own.is_whole), candidates[0])
-    values: list[Value] = []
-    for table in tables:
-        own = table.real if isinstance(table, Traced) else table
-        shape = (
-            own
-            if isinstance(real, DataFrame) and isinstance(own, DataFrame | Series)
-            else np.empty(np.shape(own))
-        )
-        values += spread(table, shape, rows, by_name=False)
-    if len(values) != real.shape[-1] or real.shape[0] != len(rows.positions):
-        raise UntraceableError("it joins tables that have other rows", IN_THE_TABLE)
-    pairs = zip(values, columns_in(real), strict=True)
-    return Traced(real, [x if x.dtype == c.dtype else checked(x, c, rows) for x, c in pairs], rows)
-
-
-@handles("join")
-def _joined(real: Any, table: Traced, other: Any, on: Any = None, how: str = "left") -> Traced:
-    if on is None:
-        return side_by_side(real, [table, *(other if isinstance(other, list) else [other])])
-    found = merged(real, table, other, how=how, left_on=on, right_index=True)
-    return replace(
-        found,
-        rows=found.rows and found.rows._replace(numbering=table.rows and table.rows.numbering),
-    )
-
-
-@handles("merge", "pandas.merge")
-def merged(
-    real: Any,
-    left: Traced,
-    right: Any,
-    how: str = "inner",
-    on: Any = None,
-    left_on: Any = None,
-    right_on: Any = None,
-    right_index: bool = False,
-    suffixes: Any = None,
-    validate: Any = None,
-) -> Traced:
-    """With a table of the user's, each of whose columns is then a look-up by the key."""
-    rows = left.known_rows
-    added = real.shape[1] - len(left.values)
-    if isinstance(right, Traced):
-        refusal = right.refusal or Refusal.here("it joins the batch with itself", IN_THE_TABLE)
-        if how != "left" or len(real) != len(left.real):
-            return Traced.refused(real, refusal)
-        return Traced(real, left.values + [Value(refusal=refusal)] * added, rows.renumbered())
-
-    right, shared = DataFrame(right), [name for name in left.real if name in right]
-    keys = list(np.ravel(left_on if left_on is not None else on if on is not None else shared))
-    index = right.index if right_index else right.set_index(right_on or keys).index
-    if how not in ("left", "inner") or not index.is_unique:
-        raise UntraceableError("its join can add rows", "Use how='left', and keys that occur once.")
-    CURRENT.get().kept, known = rows.kept, left.by_name
-    place = first_refused(known[key] for key in keys) or dummies.place_in(
-        index, [known[key] for key in keys]
-    )
-    if how == "inner":
-        rows = _where(
-            rows, ~place.is_missing(), index.get_indexer(left.real.set_index(keys).index) >= 0
-        )
-    rows = rows.renumbered()
-    columns = [
-        c
-        for name, c in right.items()
-        if right_index or name not in keys or name not in np.ravel(right_on or keys)
-    ]
-    values = []
-    for (name, result), column in zip(
-        real.iloc[:, len(left.values) :].items(), columns, strict=True
-    ):
-        x = first_refused([place]) or listed(place, [*column, None])
-        values.append(made(checked(x, result, rows), name, result, rows))
-    return Traced(real, [*left.values, *values], rows)
-
-
-def align(left: Any, right: Any, **settings: Any) -> tuple[Any, Any]:
-    """One side is often a real frame, with the columns of training."""
-    results = run(DataFrame.align, left, right, **settings)
-
-    def side(table: Any, real: Any) -> Any:
-        if type(table) is not StandIn:
-            return real
-        if settings.get("axis") not in COLUMNS:
-            return StandIn(Traced.refused(real, Refusal.here("it aligns rows", IN_THE_TABLE)))
-        return table.reindex(columns=real.columns, fill_value=settings.get("fill_value", np.nan))
-
-    return side(left, results[0]), side(right, results[1])
 
 
 def _with_columns(stand_in: StandIn, **columns: Any) -> StandIn:
@@ -542,7 +426,6 @@ COMPOSED.update(
     pop=_pop,
     insert=_insert,
     items=_items,
-    align=align,
 )
 PROPERTIES.update(
     loc=partial(Indexer, "loc"),

@@ -22,6 +22,7 @@ from xgb2sql.preparation.tracing.values import (
     constant,
     first_refused,
     is_missing,
+    refused,
 )
 
 
@@ -137,7 +138,7 @@ def each(
         try:
             value = first_refused(given) or function(*[column.dtype] * typed, *given)
         except UntraceableError as error:
-            value = Value(refusal=Refusal.here(error.reason, error.remedy))
+            value = refused(error)
         values.append(checked(value, column, rows))
     return Traced(real, values, rows)
 
@@ -156,7 +157,7 @@ def checked(x: Value, column: Any, rows: RowSelection) -> Value:
         ):
             return x
     except UntraceableError as error:
-        return Value(refusal=Refusal.here(error.reason, error.remedy))
+        return refused(error)
     except (TypeError, ValueError):
         pass
     reason = "xgb2sql's reading of it gives other values on your data than pandas does"
@@ -194,7 +195,7 @@ def scalar(given: Any) -> Value:
     try:
         return constant(given.item() if isinstance(given, np.ndarray) else given)
     except UntraceableError as error:
-        return Value(refusal=Refusal.here(error.reason, error.remedy))
+        return refused(error)
 
 
 def aligned(table: Traced, rows: RowSelection, by_label: bool) -> list[Value]:

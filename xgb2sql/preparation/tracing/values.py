@@ -111,8 +111,8 @@ TRUE = Value(1.0, BOOLEAN)
 
 def call(function: Function, *operands: Operand) -> Value:
     values = [x if isinstance(x, Value) else Value(float(x)) for x in operands]
-    if refused := first_refused(values):
-        return refused
+    if found := first_refused(values):
+        return found
     return derived(CURRENT.get().graph.call(function, *(x.formula for x in values)), *values)
 
 
@@ -161,6 +161,10 @@ def require(condition: Value) -> None:
     if not condition.refusal and condition.formula != 1.0:
         trace.required.append(condition.formula)
         trace.unknown |= condition.known_if
+
+
+def refused(error: UntraceableError) -> Value:
+    return Value(refusal=Refusal.here(error.reason, error.remedy))
 
 
 def first_refused(values: Iterable[Value]) -> Value | None:
