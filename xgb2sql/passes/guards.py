@@ -61,12 +61,21 @@ def guarded(
     return replace(preparation, shared=tuple(shared), names=names), results
 
 
+def _with_largest_as_infinity(steps: StepFunction) -> StepFunction:
+    """Cuts that set the infinities apart move inwards by one double. An input is never infinite."""
+    moved = {-LARGEST: CLASS_STARTS[0], math.inf: LARGEST}
+    cuts = tuple(moved.get(cut, cut) for cut in steps.cuts)
+    return steps if isinstance(steps.source, Input) else replace(steps, cuts=cuts)
+
+
 class _Guards:
     def __init__(self, has_infinity: bool) -> None:
         self.graph, self._has_infinity = Expressions(has_infinity), has_infinity
         self._call, self._range = self.graph.call, self.graph.range
 
     def rewritten(self, formula: Formula) -> Formula:
+        if isinstance(formula, StepFunction) and not self._has_infinity:
+            formula = _with_largest_as_infinity(formula)
         plain = self.graph.add(formula)
         if not isinstance(formula, Call) or self.graph.definition(plain) != formula:
             return plain
