@@ -34,7 +34,7 @@ WITH inputs AS (
     NULLIF(CAST(ratio AS DOUBLE PRECISION), CAST('NaN' AS DOUBLE PRECISION)) AS ratio_value,
     NULLIF(CAST(stamp AS DOUBLE PRECISION), CAST('NaN' AS DOUBLE PRECISION)) AS stamp_value,
     NULLIF(CAST(REPLACE(REPLACE(CAST(flag AS TEXT), 'true', '1'), 'false', '0') AS DOUBLE PRECISION), CAST('NaN' AS DOUBLE PRECISION)) AS flag_value,
-    (CAST(city AS TEXT) COLLATE "default") AS city_value,
+    (CAST(city AS TEXT) COLLATE "C") AS city_value,
     CAST(store AS BIGINT) AS store_value
   FROM (SELECT $1 AS "price", $2 AS "ratio", $3 AS "stamp", $4 AS "flag", $5 AS "city", $6 AS "store") AS one_row
   OFFSET '0'::BIGINT

@@ -2,8 +2,6 @@
 
 from collections.abc import Sequence
 
-from sqlglot import exp
-
 from xgb2sql.common.errors import Xgb2SqlError, flag, note
 from xgb2sql.sql.publish.publisher import Publisher
 from xgb2sql.sql.query.source import result_columns, table_name
@@ -72,14 +70,6 @@ class BigQuery(Dialect):
 
     def row_hash(self, values: Sequence[str]) -> str:
         return f"TO_HEX(MD5(TO_JSON_STRING(STRUCT({', '.join(values)}))))"
-
-    def in_duckdb(self, node: exp.Expr) -> exp.Expr | None:
-        """DuckDB casts only ASCII to bytes, so a text that goes there and back stays as it is."""
-        match node:
-            case exp.Cast(this=exp.Cast(this=exp.Expr() as text) as inner):
-                if node.to.is_type("TEXT") and inner.to.is_type("BINARY", "VARBINARY"):
-                    return text
-        return None
 
 
 DIALECT = BigQuery

@@ -11,7 +11,7 @@ from xgb2sql.sql.job import Job
 from xgb2sql.sql.query.source import expression
 from xgb2sql.sql.syntax.dialect import Dialect, raw
 
-EXACT = "(?i)_bin$|^(binary|case_sensitive|default)$"  # collations that compare as DuckDB does
+EXACT = "(?i)_bin$|^(binary|case_sensitive|c)$"  # collations that compare as DuckDB does
 
 
 def for_duckdb(job: Job) -> Job:

@@ -24,7 +24,7 @@ def samples_of(preparation: Preparation, used: frozenset[int]) -> dict[int, tupl
         if isinstance(formula, Call) and formula.function in TESTS:
             found = [x for x in formula.arguments if isinstance(x, float)]
         for index in preparation.inputs_of([formula]) if found else ():
-            constants[index].update(x for x in found if abs(x) < 1e30)
+            constants[index].update(x for x in found if x == 0 or 1e-30 < abs(x) < 1e30)
 
     samples: dict[int, tuple[Any, ...]] = {}
     for index in sorted(used):
