@@ -42,7 +42,7 @@ def test_the_sql_can_be_reviewed(cli, saved):
     assert "-- Options: --train-rate 0.5 --true-rate 0.055\n" in sql
     assert "-- Needs numbers: price, ratio, stamp\n-- Needs booleans: flag\n" in sql
     assert re.findall(r"(\w+) AS \(", sql) == ["inputs", "margins", "probabilities"]
-    assert len(re.findall(r"(?m)^ +\+ CASE WHEN", sql)) == 6
+    assert len(re.findall(r"(?m)^ +\+ /\* tree \d \*/ CASE WHEN", sql)) == 6
 
 
 def test_the_fingerprint_follows_the_scores_and_nothing_else():

@@ -183,9 +183,8 @@ def _size(job: Job, whole: Part, name: str) -> Size:
     options = replace(job.options, dialect=name)
     job = Job(replace(scorer, expressions=renamed | dict(scorer.expressions)), options)
     try:
-        usual = compact = statement(job, whole).size
-        if dialect.compacts:
-            compact = statement(job, replace(whole, compact=True)).size
+        usual = statement(job, replace(whole, numbers_trees=True)).size
+        compact = statement(job, replace(whole, compact=dialect.compacts)).size
     except Xgb2SqlError as error:
         return Size(name, None, None, False, False, str(error))
     smallest = min(usual, compact)

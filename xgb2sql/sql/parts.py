@@ -16,6 +16,7 @@ class Part:
     compact: bool = False
     number: int = 1
     term_tables: tuple[range, ...] = ()  # the lines in each, if explanations read tables
+    numbers_trees: bool = False  # a comment gives each tree's position
 
     @property
     def first(self) -> bool:

@@ -15,6 +15,7 @@ from xgb2sql.sql.parts import Part, part_of
 from xgb2sql.sql.query.scoring import Scoring
 
 MIN_PROBE_ROWS = 4
+NUMBER_BYTES = 20  # at most, for the comment that numbers a tree
 COMPACT_NOTE = "To fit the size limit, this is the compact form, which is just as exact."
 
 
@@ -60,9 +61,13 @@ def lay_out(
     """
     whole = part_of(job, range(len(job.scorer.model.trees)))
     whole = replace(whole, term_tables=term_tables)
-    readable, limit = write(whole), statement_limit(job)
+    readable, limit = write(replace(whole, numbers_trees=True)), statement_limit(job)
     if limit is None or readable.size <= (budget := min(limit, _leaving_room(job) or limit)):
         return [readable]
+    if readable.size - NUMBER_BYTES * len(whole.trees) <= limit:  # the trees' numbers go first
+        readable = write(whole)
+        if readable.size <= budget:
+            return [readable]
     compact = replace(whole, compact=job.dialect.compacts)
     smallest = min(readable, write(compact), key=lambda written: written.size)
     if smallest.size <= (budget if must_leave_room else limit):

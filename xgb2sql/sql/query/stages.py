@@ -38,12 +38,16 @@ def scoring_stages(job: Job, part: Part, source: Source) -> list[Stage]:
 
     writer = _tree_writer(inputs.model, inputs.values, part.compact, stages)
     terms: list[list[str]] = [[] for _ in margins]
-    for tree in inputs.model.trees:
-        terms[tree.output].append(writer.term(tree.root))
+    shown: list[list[str]] = [[] for _ in margins]  # the same, with any comments
+    is_numbered = part.numbers_trees and writer.has_separate_terms and not part.merged_trees
+    for number, tree in enumerate(inputs.model.trees, part.trees.start):
+        terms[tree.output].append(term := writer.term(tree.root))
+        shown[tree.output].append(f"/* tree {number} */ {term}" if is_numbered else term)
     for weight in inputs.model.weights:
-        terms[weight.output].append(writer.weighted(weight))
+        terms[weight.output].append(term := writer.weighted(weight))
+        shown[weight.output].append(term)
     starts = brought or [inputs.offset_plus(writer.leaf(i)) for i in scorer.intercepts]
-    sums = {name: writer.total(starts[i], terms[i]) for i, name in enumerate(margins)}
+    sums = {name: writer.total(starts[i], shown[i]) for i, name in enumerate(margins)}
 
     stages.add("inputs", inputs.carried | writer.conditions.inputs, fenced=True)
     stages.carried = list(inputs.carried)
