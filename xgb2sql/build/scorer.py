@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from xgb2sql.build import pipelines
+from xgb2sql.build import decisions, pipelines
 from xgb2sql.build.risks import warn
 from xgb2sql.common.errors import Xgb2SqlError, flag, note
 from xgb2sql.common.text import suggest
@@ -66,6 +66,7 @@ def _scorer(origin: Origin, options: ModelOptions) -> Scorer:
         scorer = replace(scorer, postprocessing=_inverse(scorer, options.transform))
     scorer = replace(scorer, shifts=_shifts(scorer, origin.trained, options))
     scorer = replace(scorer, classes=_classes(scorer, options), cut=_cut(scorer, options))
+    scorer = decisions.with_decisions(scorer, options)
     return replace(
         scorer,
         states_threshold=options.threshold is not None,
@@ -244,5 +245,7 @@ def _settings(scorer: Scorer, trained: TrainedModel, options: ModelOptions) -> d
         "dummies": ",".join(as_names(options.dummies)) or None,
         "offset": options.offset,
         "transform": options.transform,
+        "points": scorer.points and tuple(scorer.points),
+        "bands": decisions.as_text(scorer.bands) or None,
     }
     return {name: value for name, value in settings.items() if value is not None}

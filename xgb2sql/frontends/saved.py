@@ -22,7 +22,8 @@ from xgb2sql.ir.scorer import Cut, Scorer
 from xgb2sql.options import ModelOptions, as_names
 
 MARK = "xgb2sql_predictor"  # the first key, whose value is the format's version
-VERSION = 2  # which adds traced code. A file without any is still written as version 1.
+VERSION = 2  # which adds traced code and NEW_OPTIONS. A file without them is written as version 1.
+NEW_OPTIONS = {"points", "bands"}
 ANSWERS = ("values", "margins", "classes")  # the keys for the fields of Predictions
 PREDICTOR = Kind("a saved predictor", start=rf'\{{\s*"{MARK}"')
 NOT_FINITE = "not_finite"  # JSON has no infinity or NaN, so they are {"not_finite": "inf"}
@@ -128,13 +129,14 @@ def _read_pipeline(stored: dict[str, Any]) -> Pipeline:
 def dumps(
     origin: Origin, scorer: Scorer, options: ModelOptions, recording: Recording | None
 ) -> bytes:
-    pipeline = origin.pipeline
+    pipeline, stored = origin.pipeline, _options(options, scorer)
+    is_new = stored.keys() & NEW_OPTIONS or (pipeline and pipeline.preparation.traced)
     document = _plain(
         {
-            MARK: VERSION if pipeline and pipeline.preparation.traced else 1,
+            MARK: VERSION if is_new else 1,
             "fingerprint": fingerprint(scorer),
             "description": scorer.description,
-            "options": _options(options, scorer),
+            "options": stored,
             "pipeline": pipeline and _pipeline(pipeline),
             "models": list(map(_model, origin.models)),
             "probes": recording
@@ -167,6 +169,7 @@ def _options(given: ModelOptions, scorer: Scorer) -> dict[str, Any]:
     options["categories"] = {f.name: f.labels for f in scorer.model.features if f.labels} or None
     options["dummies"] = as_names(given.dummies) or None
     options["class_labels"] = given.class_labels and list(map(str, given.class_labels))
+    options["bands"] = scorer.settings.get("bands")  # as text, since JSON's keys have no order
     expressions = (pair for pair in scorer.expressions.items() if pair[0] != scorer.offset)
     options["columns"] = {scorer.columns[index].name: sql for index, sql in expressions} or None
     return {

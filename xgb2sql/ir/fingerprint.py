@@ -69,4 +69,8 @@ def _around_the_trees(scorer: Scorer) -> list[object]:
         facts.append(("finish", *map(spelled, (*after.results, *after.shared))))
     if scorer.cut != Cut(scorer.cut.threshold):
         facts.append(("cut", scorer.cut.inclusive, scorer.cut.positive))
+    if points := scorer.points:
+        facts.append(("points", points.base, points.odds, points.to_double))
+    if scorer.bands:
+        facts.append(("bands", [(band.name, band.bound) for band in scorer.bands]))
     return facts

@@ -12,6 +12,8 @@ from xgb2sql.ir.scorer import Scorer
 class Role(enum.Enum):
     SCORE = enum.auto()
     CLASS = enum.auto()
+    POINTS = enum.auto()
+    BAND = enum.auto()
     MARGIN = enum.auto()
     CONTRIBUTION = enum.auto()
     REASON = enum.auto()
@@ -40,6 +42,11 @@ def outputs_of(scorer: Scorer, margin: bool) -> list[Output]:
         is_text = isinstance(scorer.class_values[0], str)
         names = each("predicted_class", scorer.scores if scorer.multi_label else 1)
         outputs += [Output(name, Role.CLASS, "TEXT" if is_text else "BIGINT") for name in names]
+    if scorer.points:
+        outputs.append(Output("points", Role.POINTS))
+    if scorer.bands:
+        is_partial = scorer.bands[-1].bound is not None
+        outputs.append(Output("band", Role.BAND, "TEXT", optional=is_partial))
     if margin:
         outputs += [Output(name, Role.MARGIN) for name in each("margin", scorer.model.outputs)]
     return outputs

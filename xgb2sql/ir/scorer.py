@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from xgb2sql.ir.columns import Column
+from xgb2sql.ir.decisions import Band, Points
 from xgb2sql.ir.formulas import Digits, Formula, Formulas, Input, Number, Preparation
 from xgb2sql.ir.model import Feature, Label, Link, Model
 
@@ -31,6 +32,8 @@ class Scorer:
     postprocessing: Formulas | None = None  # a calibrator, or the inverse of a target's transform
     classes: tuple[Label, ...] = ()  # empty unless it classifies
     cut: Cut = field(default_factory=Cut)
+    points: Points | None = None
+    bands: tuple[Band, ...] = ()  # of the points, or else of the one score; the highest first
     # What the user's options said, for the checks and the advice that depend on it.
     states_threshold: bool = False
     states_missing: bool = False
@@ -129,6 +132,12 @@ class Scorer:
         if self.postprocessing:
             return self.calibrated
         return self.model.objective.link in (Link.LOGISTIC, Link.SOFTMAX)
+
+    @property
+    def margin_is_log_odds(self) -> bool:
+        """Whether the margin is the log-odds of the final probability."""
+        objective = self.model.objective
+        return not self.postprocessing and (objective.log_odds or objective.link is Link.LOGISTIC)
 
     @property
     def class_values(self) -> tuple[Label, ...]:

@@ -16,7 +16,9 @@ from xgb2sql.options.values import (
 )
 
 Categories: TypeAlias = FilePath | Mapping[str, Sequence[Any]]
+Bands: TypeAlias = Mapping[str, float | None] | str
 
+DECIDING = "Points and bands"
 REBALANCING, NOT_IN_FILE, DUMP = "Rebalancing", "What the model file may not say", "For a dump"
 
 
@@ -71,6 +73,18 @@ class ModelOptions(Options):
     )
     class_labels: Sequence[Any] | None = option(
         SCORING, "Labels for the classes, in order.", "A,B", parse=parse_names
+    )
+    points: Sequence[float] | None = option(
+        DECIDING,
+        "Add points. With 600,50,20 they are 600 at odds of 50 to 1 against class 1, and 20 more "
+        "each time the odds double.",
+        "BASE,ODDS,PDO",
+        parse=parse_numbers,
+    )
+    bands: Bands | None = option(
+        DECIDING,
+        "Add band: the first whose lower bound the points, or else the score, reach.",
+        "A:720,B:660,C",
     )
     train_rate: Numbers | None = option(
         REBALANCING,
@@ -133,6 +147,8 @@ class ModelOptions(Options):
                 raise Xgb2SqlError(
                     f"{keyword} is a {type(value).__name__}. Give a list, in the model's order."
                 )
+        if isinstance(self.points, Set) or hasattr(self.points, "keys"):
+            raise Xgb2SqlError("points must be in order. Give a tuple, such as (600, 50, 20).")
 
     def over(self, saved: "ModelOptions") -> "ModelOptions":
         """The saved options, with those given here in their place."""

@@ -1,6 +1,6 @@
 """What each output column should hold, given xgboost's predictions, and how far it may be off."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,6 +8,7 @@ import numpy as np
 
 from xgb2sql.frontends.source import Predictions
 from xgb2sql.ir import float32
+from xgb2sql.ir.decisions import LEAST_PROBABILITY, MAX_LOG_ODDS, Band, Points
 from xgb2sql.ir.evaluation import Array, bounds
 from xgb2sql.ir.float32 import ROUNDOFF
 from xgb2sql.ir.formulas import Formulas
@@ -107,7 +108,7 @@ def answers(scorer: Scorer, predictions: Predictions, replayed: Replay) -> Answe
 
     if predictions.margins is not None:
         found |= _numbers(named(outputs, Role.MARGIN), shifted, slack)
-    return found
+    return found | _decisions(scorer, found)
 
 
 def finished(
@@ -122,6 +123,51 @@ def finished(
 
 def _numbers(columns: list[str], values: Array, tolerance: Array) -> Answers:
     return {name: Numbers(values[:, i], tolerance[:, i]) for i, name in enumerate(columns)}
+
+
+def _decisions(scorer: Scorer, found: Answers) -> Answers:
+    """Points and bands follow from a score, and from the two ends of its tolerance."""
+    if not scorer.points and not scorer.bands:
+        return {}
+    # A margin keeps the digits that a float32 probability near 1 has lost.
+    by_margin = bool(scorer.points) and scorer.margin_is_log_odds and "margin" in found
+    score = found["margin" if by_margin else outputs_of(scorer, False)[0].name]
+    assert isinstance(score, Numbers)
+    decided: Answers = {}
+    with np.errstate(all="ignore"):
+        spread = score.expected + np.outer([0, -1, 1], np.nan_to_num(score.tolerance))
+        if scorer.points:
+            is_log_odds = by_margin or not scorer.gives_probabilities
+            spread = _points(scorer.points, spread if is_log_odds else _log_odds(spread))
+            decided["points"] = Numbers(spread[0], np.abs(spread - spread[0]).max(axis=0))
+    if scorer.bands:
+        decided["band"] = _bands(scorer.bands, spread)
+    return decided
+
+
+def _log_odds(probabilities: Array) -> Array:
+    sides = np.maximum([probabilities, 1 - probabilities], LEAST_PROBABILITY)
+    log_odds: Array = np.log(sides[0] / sides[1])
+    return log_odds
+
+
+def _points(points: Points, log_odds: Array) -> Array:
+    """From the definition, and not from the two constants that the SQL has."""
+    against = -np.clip(log_odds, -MAX_LOG_ODDS, MAX_LOG_ODDS)
+    found = points.base + points.to_double * (against / np.log(2) - np.log2(points.odds))
+    # The SQL adds in another order, which moves the last few digits of a double.
+    rounding = 1e-14 * (abs(points.base) + abs(points.at_even_odds) + np.abs(found[0]))
+    return np.array([found[0], found.min(axis=0) - rounding, found.max(axis=0) + rounding])
+
+
+def _bands(bands: Sequence[Band], spread: Array) -> Classes:
+    """A row ties between all the bands that its tolerance reaches into."""
+    rising = [band.bound for band in reversed(bands) if band.bound is not None]
+    labels = (*(band.name for band in bands), None)[: len(rising) + 1]
+    places = len(rising) - np.searchsorted(rising, spread, side="right")
+    every = np.arange(len(labels))[:, np.newaxis]
+    tied = (places.min(axis=0) <= every) & (every <= places.max(axis=0))
+    return Classes(labels, places[0], tied.T)
 
 
 def _softmax(margins: Array) -> Array:

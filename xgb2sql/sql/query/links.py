@@ -6,6 +6,7 @@ Margins are never NULL here, so it does not matter that engines disagree on GREA
 from dataclasses import dataclass
 
 from xgb2sql.common.errors import Xgb2SqlError
+from xgb2sql.ir.decisions import LEAST_PROBABILITY, MAX_LOG_ODDS, Points
 from xgb2sql.ir.formulas import Formulas
 from xgb2sql.ir.model import Link
 from xgb2sql.ir.scorer import Cut
@@ -52,7 +53,37 @@ class LinkWriter:
         }[link]()
         if scorer.postprocessing:
             linked = self._finished(linked, scorer.postprocessing)
-        return [*linked, *self._shown_margins]
+        score = linked[0]
+        if scorer.points:
+            score = self._named("scorecard", "points", self._points(scorer.points, score))
+            linked = [*linked, score]
+        elif scorer.bands and score not in self.stages.done[-1].columns:
+            score = self._named("predictions", "prediction", score)
+            linked = [score]
+        bands = [self._band(score)] if scorer.bands else []
+        return [*linked, *bands, *self._shown_margins]
+
+    def _named(self, stage: str, stem: str, formula: str) -> str:
+        """Add a stage with one more column, and return that column's name."""
+        return self.stages.compute(stage, stem, [formula], self.stages.done[-1].columns)[0]
+
+    def _points(self, points: Points, probability: str) -> str:
+        number, greatest = self.dialect.number, self.dialect.greatest
+        if self.job.scorer.margin_is_log_odds:  # it keeps digits that a probability near 1 loses
+            floored = greatest(self.margins[0], number(-MAX_LOG_ODDS))
+            log_odds = self.dialect.least(floored, number(MAX_LOG_ODDS))
+        else:
+            least, rest = number(LEAST_PROBABILITY), f"{number(1.0)} - {probability}"
+            log_odds = f"LN({greatest(probability, least)} / {greatest(rest, least)})"
+        sign = "-" if points.factor > 0 else "+"
+        return f"{number(points.at_even_odds)} {sign} {number(abs(points.factor))} * {log_odds}"
+
+    def _band(self, score: str) -> str:
+        branches = []
+        for name, bound in self.job.scorer.bands:
+            test = "IS NOT NULL" if bound is None else f">= {self.dialect.number(bound)}"
+            branches.append(f"WHEN {score} {test} THEN {self.dialect.label(name)}")
+        return f"CASE {' '.join(branches)} END"
 
     def _finished(self, linked: list[str], postprocessing: Formulas) -> list[str]:
         if linked != self.margins:
@@ -62,10 +93,12 @@ class LinkWriter:
         return self._with_classes(list(map(writer.sql, postprocessing.results)), fenced=True)
 
     def _with_classes(self, formulas: list[str], fenced: bool = False) -> list[str]:
-        scorer, shown = self.job.scorer, self._shown_margins
+        scorer, passed = self.job.scorer, self._shown_margins
         if not scorer.classes:
             return formulas
-        scores = self.stages.compute("probabilities", "probability", formulas, shown, fenced)
+        if scorer.points and scorer.margin_is_log_odds:
+            passed = self.margins
+        scores = self.stages.compute("probabilities", "probability", formulas, passed, fenced)
         if scorer.multiclass:
             return [*scores, self._class_of(self.dialect.greatest(*scores), scores)]
         return [*scores, *(self._class_above(score, scorer.cut) for score in scores)]
