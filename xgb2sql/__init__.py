@@ -20,7 +20,7 @@ from xgb2sql.api import (
 from xgb2sql.common.errors import Note, Xgb2SqlError
 from xgb2sql.dbt.project import DbtChanges
 from xgb2sql.predictor import Predictor
-from xgb2sql.reports.calibration.result import Bin, Calibration, Curve, Metrics, Top
+from xgb2sql.reports.calibration.result import Bin, Calibration, Curve, Metrics, Segment, Top
 from xgb2sql.reports.drift.result import BinShares, ColumnDrift, Drift
 from xgb2sql.reports.summary import Column, Size, Summary
 from xgb2sql.verification.report import Difference, Report, VerificationError
@@ -39,6 +39,7 @@ __all__ = [
     "Note",
     "Predictor",
     "Report",
+    "Segment",
     "Size",
     "Summary",
     "Top",

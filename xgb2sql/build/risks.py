@@ -19,15 +19,26 @@ def warn(scorer: Scorer, origin: Origin, options: ModelOptions) -> None:
     trained = origin.trained
     for message in () if origin.pipeline else trained.warnings(scorer, options):
         note(message)
-    if not scorer.shifts and scorer.model.objective.log_odds and trained.class_weight != 1:
-        note(
-            f"scale_pos_weight={trained.class_weight:g} distorts this model's probabilities; "
-            f"{flag('undo_class_weight', True)} corrects them."
-        )
     if trained.classes and not scorer.classes and scorer.model.objective.log_odds:
         note(_on_lacking_classes(scorer.model.objective))
     for message in input_risks(scorer, origin):
         note(message)
+
+
+def class_weight_risk(scorer: Scorer, origin: Origin) -> str | None:
+    """For whoever is about to use the probabilities. A check of the SQL has no need of it."""
+    weight = origin.trained.class_weight
+    if scorer.shifts or not scorer.model.objective.log_odds or weight == 1:
+        return None
+    return (
+        f"scale_pos_weight={weight:g} distorts this model's probabilities; "
+        f"{flag('undo_class_weight', True)} corrects them."
+    )
+
+
+def plain_remarks(scorer: Scorer) -> list[str]:
+    """Without the one on infinite numbers alone, which is true of nearly every pipeline."""
+    return [x for x in scorer.remarks if not re.search(": for an infinite number in [^;]*$", x)]
 
 
 def _on_lacking_classes(objective: Objective) -> str:

@@ -106,9 +106,12 @@ def _selection(name: str | None, models: set[str]) -> str:
     return f" --select {parents}{name}{drift}"
 
 
-@command("calibration", xgb2sql.calibrate, *_emit_sql("makes the table from --table"))
+@command("calibration", xgb2sql.calibrate, JSON, *_emit_sql("makes the table from --table"))
 def calibration(model: str, **options: Any) -> int:
-    """Compare predicted with actual rates, by bin."""
+    """Compare predicted with actual rates, by bin.
+
+    The exit status is 1 if the AUC is below --min-auc.
+    """
     _require_rows(options)
     return _result_or_query(xgb2sql.calibrate, xgb2sql.calibration_sql, model, options)
 

@@ -2,10 +2,12 @@
 
 import inspect
 import shlex
+import traceback
 import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
+from types import FrameType
 
 RENAMED_FLAGS = {"statement": "--as", "columns": "--column", "folder": "-o DIR/"}
 # Python does these things with a method, and not with a keyword.
@@ -17,18 +19,27 @@ _on_command_line = ContextVar("on_command_line", default=False)
 class Xgb2SqlError(Exception):
     """Bad input or usage. The message names the cause and the remedy."""
 
+    def _render_traceback_(self) -> list[str]:
+        """What IPython and Jupyter show: the user's own lines, and none of this package's."""
+        frames = traceback.walk_tb(self.__traceback__)
+        own = traceback.StackSummary.extract(pair for pair in frames if not _is_wrapper(pair[0]))
+        return [*(line.rstrip() for line in own.format()), f"{type(self).__name__}: {self}"]
+
 
 class Note(UserWarning):
     """Something to know about a result that is still correct."""
 
 
-WRAPPERS = ("xgb2sql.", "functools", "contextlib")  # the modules between a note and its cause
+def _is_wrapper(frame: FrameType) -> bool:
+    """Whether it lies between the user's own line and a note or an error of ours."""
+    module = str(frame.f_globals.get("__name__"))
+    return module.startswith(("xgb2sql.", "functools", "contextlib", "IPython."))
 
 
 def note(message: str) -> None:
     """Warn, pointing at the line that called into this package."""
     frame, level = inspect.currentframe(), 1
-    while frame and frame.f_globals.get("__name__", "").startswith(WRAPPERS):
+    while frame and _is_wrapper(frame):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, Note, stacklevel=level)
 

@@ -1,7 +1,7 @@
 """The user's own rows, as the table in our DuckDB that a job reads."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 
 from sqlglot import exp
@@ -32,20 +32,33 @@ def load(
     job: Job,
     numbers: Iterable[str] = (),
     labels: Iterable[str] = (),
+    groups: Iterable[str] = (),
+    others: Sequence[Job] = (),
 ) -> int:
     """Make TABLE, with a KEY that counts from 1, and return the number of rows.
 
-    It has the columns that the job reads, and these further ones of numbers and of classes.
+    It has the columns that the job and any `others` read, and these further ones of numbers, of
+    classes, and of values to group by.
     """
-    classes = frozenset(map(str, job.scorer.classes))
-    needs = [Need(name, "number") for name in numbers] + [Need(x, "text", classes) for x in labels]
-    needs += [Need(name, "mentioned") for name in job.scorer.dummies]
+    jobs, classes = [job, *others], frozenset(map(str, job.scorer.classes))
+    needs = [need for each in jobs for need in _needs(each)]
+    read = {need.name.lower() for need in needs if need.kind != "mentioned"}
+    needs += [Need(name, "number") for name in numbers] + [Need(x, "text", classes) for x in labels]
+    needs += [Need(name, "text") for name in groups if name.lower() not in read]
+    needs += [Need(name, "mentioned") for each in jobs for name in each.scorer.dummies]
     note_half_precision(data, job.scorer)
     order = [column.name for column in job.scorer.columns]
     try:
-        count = tables.create(connection, data, [*_needs(job), *needs], order)
+        count = tables.create(connection, data, needs, order)
     except LackingColumns as error:
-        raise Xgb2SqlError(f"{error} {_remedy(job, error)}") from None
+        wanting = [one for one in jobs if any(x.name in error.lacking for x in _needs(one))]
+        raise Xgb2SqlError(f"{error} {_remedy(wanting[0], error)}" if wanting else str(error)) from None
+    for each in jobs:
+        _examine(connection, each)
+    return count
+
+
+def _examine(connection: Connection, job: Job) -> None:
     _refuse_own_dummies(connection, job)
     job = for_duckdb(job)
     _note_unseen_labels(connection, job)
@@ -53,7 +66,6 @@ def load(
         risk := sparse_risk(job.scorer, _spans(connection, job))
     ):
         note(risk)
-    return count
 
 
 def look_over(data: Data, job: Job) -> None:

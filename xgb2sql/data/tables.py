@@ -15,6 +15,7 @@ from xgb2sql.engines.duck import DUCKDB, KEY, TABLE, Connection
 from xgb2sql.options import Data
 
 GIVEN = "xgb_given"
+AS_OBJECTS = "category", "str", "period", "interval"  # types of pandas that DuckDB cannot take
 
 
 def name_of(data: Data) -> str:
@@ -65,7 +66,7 @@ def _frame(connection: Connection, frame: Any, needs: Sequence[Need]) -> str:
     """DuckDB does not know all of pandas's types, so it sees only the needed columns."""
     found = positions(needs, list(map(str, frame.columns)), name_of(frame))
     own = frame.iloc[:, list(found.values())].set_axis([need.name for need in found], axis=1)
-    odd = [name for name, kind in own.dtypes.items() if str(kind) in ("category", "str")]
+    odd = [name for name, kind in own.dtypes.items() if str(kind).split("[")[0] in AS_OBJECTS]
     connection.register(GIVEN, own.astype(dict.fromkeys(odd, object)).assign(xgb_any=0))
     return GIVEN
 

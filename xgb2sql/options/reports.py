@@ -8,6 +8,11 @@ from xgb2sql.options.verification import WAYS
 
 CALIBRATION, DRIFT, OUTPUT = "Calibration", "Drift", "Output"
 IN_PLACE_OF_DATA = f"Or score the source table in your own database. {WAYS}"
+ROWS = "The raw rows to score: CSV, Parquet, a folder of Parquet files, or in Python a data frame."
+OUTCOMES = "The column that says what really happened: 0/1, booleans or the class labels"
+SEGMENTS = "Also make a table for each value of this column, such as a month or a region"
+OR_VALUES = "In Python, the values themselves will do."
+BINS = "The number of bins of near-equal count."
 
 
 class ExportOptions(Options):
@@ -16,26 +21,20 @@ class ExportOptions(Options):
 
 
 class CalibrationSqlOptions(Options):
-    label: str = option(
-        CALIBRATION,
-        "The column that says what really happened: 0/1, booleans or the class labels.",
-        "COLUMN",
-        required=True,
-    )
-    bins: int = option(CALIBRATION, "The number of bins of near-equal count.", "N", default=20)
+    label: str = option(CALIBRATION, f"{OUTCOMES}.", "COLUMN", required=True)
+    bins: int = option(CALIBRATION, BINS, "N", default=20)
+    by: str | None = option(CALIBRATION, f"{SEGMENTS}.", "COLUMN")
 
 
 class CalibrationOptions(ExportOptions, CalibrationSqlOptions):
-    data: Data = option(
-        CALIBRATION,
-        "The raw rows to score: CSV, Parquet, a folder of Parquet files, or in Python a data "
-        "frame.",
-        "FILE",
-    )
+    label: str | Any = option(CALIBRATION, f"{OUTCOMES}. {OR_VALUES}", "COLUMN", required=True)
+    by: str | Any = option(CALIBRATION, f"{SEGMENTS}. {OR_VALUES}", "COLUMN")
+    data: Data = option(CALIBRATION, ROWS, "FILE")
     connection: Any = option(CALIBRATION, IN_PLACE_OF_DATA, "URL")
     top: int | None = option(
         CALIBRATION, "Also count the positives among so many highest scores.", "N"
     )
+    min_auc: float | None = option(CALIBRATION, "Fail if the AUC is below this.", "X")
 
 
 class DriftSqlOptions(Options):
@@ -45,7 +44,7 @@ class DriftSqlOptions(Options):
         "FILE",
         required=True,
     )
-    bins: int = option(DRIFT, "The number of bins of near-equal count.", "N", default=10)
+    bins: int = option(DRIFT, BINS, "N", default=10)
 
 
 class DriftOptions(ExportOptions, DriftSqlOptions):

@@ -15,7 +15,7 @@ from xgb2sql.options import FilePath
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-CSV = Kind("a CSV file", (".csv",), "(class,)?bin,count,|column,psi,")
+CSV = Kind("a CSV file", (".csv",), "(segment,)?(class,)?bin,count,|column,psi,")
 PICTURE = Kind("a picture", (".png", ".svg"))
 BEFORE, AFTER = "#d55e00", "#0072b2"  # distinct to colour-blind readers too
 STYLE = {

@@ -4,10 +4,13 @@ import json
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 
-from xgb2sql.build.risks import input_risks
+from typing import Any
+
+from xgb2sql.build.risks import input_risks, plain_remarks
+from xgb2sql.common.display import Block, Result, Section, Table, as_frame
 from xgb2sql.build.scorer import Compiled
 from xgb2sql.common.errors import Xgb2SqlError, flag
-from xgb2sql.common.text import counted, listed, table
+from xgb2sql.common.text import counted, listed
 from xgb2sql.ir.model import Label, count_splits, depth
 from xgb2sql.ir.scorer import Scorer
 from xgb2sql.options import SqlOptions
@@ -44,8 +47,8 @@ class Size:
     refusal: str | None = None
 
 
-@dataclass(frozen=True)
-class Summary:
+@dataclass(frozen=True, repr=False)
+class Summary(Result):
     """What `inspect` found."""
 
     fingerprint: str
@@ -70,7 +73,11 @@ class Summary:
     def to_json(self) -> str:
         return json.dumps(asdict(self), indent=2)
 
-    def __str__(self) -> str:
+    def to_frame(self) -> Any:
+        """The columns that the table needs, as a pandas DataFrame."""
+        return as_frame(((c.name, c.type, c.labels) for c in self.columns), ["name", "type", "labels"])
+
+    def _blocks(self) -> list[Block]:
         best = f"{self.best_iteration} (from 0; the file has {self.rounds_in_file:,} rounds)"
         facts = {
             "model": self.fingerprint,
@@ -84,28 +91,21 @@ class Summary:
             "outputs": ", ".join(self.outputs),
         }
         columns = [(shown(c.name), c.type, listed(c.labels or (), most=8)) for c in self.columns]
-        sizes = [
-            ("dialect", "bytes", "compact", "as a query", "as a view"),
-            *sorted(map(_size_row, self.sizes)),
-        ]
-        sections = {
-            "Columns that the table needs": table(columns),
-            "Columns that the SQL makes of them": table(
-                [(shown(name), f"from {listed(raw, most=8)}") for name, raw in self.derived.items()]
-            ),
-            "Unused features": [listed(self.unused_features, most=20)]
-            if self.unused_features
-            else [],
+        derived = [(shown(x), f"from {listed(raw, most=8)}") for x, raw in self.derived.items()]
+        heading = "dialect", "bytes", "compact", "as a query", "as a view"
+        sections: dict[str, Sequence[Block]] = {
+            "Columns that the table needs": [Table(columns)] * bool(columns),
+            "Columns that the SQL makes of them": [Table(derived)] * bool(derived),
+            "Unused features": [listed(self.unused_features, 20)] * bool(self.unused_features),
             "Options that this model needs": self.needs or ["none"],
             "Worth knowing": self.advice,
-            "Size": table(sizes, left=1)
-            + [f"{s.dialect}: {s.refusal}" for s in self.sizes if s.refusal],
+            "Size": [
+                Table(sorted(map(_size_row, self.sizes)), heading, left=1),
+                *(f"{s.dialect}: {s.refusal}" for s in self.sizes if s.refusal),
+            ],
         }
-        lines = table([(name, str(fact)) for name, fact in facts.items()])
-        for title, body in sections.items():
-            if body:
-                lines += ["", title, *(f"  {line}" for line in body)]
-        return "\n".join(lines)
+        filled = (Section(title, body) for title, body in sections.items() if body)
+        return [Table(list(facts.items())), *filled]
 
 
 def summarize(compiled: Compiled, options: SqlOptions) -> Summary:
@@ -159,7 +159,7 @@ def _advice(compiled: Compiled, options: SqlOptions) -> Iterator[str]:
 
     scorer, trained = compiled.provisional_scorer, compiled.origin.trained
     model = scorer.model
-    yield from scorer.remarks
+    yield from plain_remarks(scorer)
     yield from input_risks(scorer, compiled.origin)
     if model.objective.log_odds and trained.class_weight != 1 and not scorer.shifts:
         yield f"{flag('undo_class_weight', True)} corrects the probabilities for scale_pos_weight"

@@ -1,10 +1,11 @@
 """What matching numbers do not show: problems in the rows, and what a check did not cover."""
 
+import math
 from collections import Counter
 from collections.abc import Container, Iterator, Mapping, Sequence
 from typing import Any
 
-from xgb2sql.build.risks import input_risks, renaming_risk
+from xgb2sql.build.risks import input_risks, plain_remarks, renaming_risk
 from xgb2sql.build.scorer import Compiled
 from xgb2sql.common.errors import flag
 from xgb2sql.common.text import listed
@@ -16,6 +17,7 @@ from xgb2sql.sql.query.source import inexact_divisions, on_integers, option_for
 from xgb2sql.verification.signs import Signs
 
 MAX_UNSEEN_VALUES = 1_000  # distinct ones to remember for each column
+INFINITIES = frozenset([math.inf, -math.inf])
 
 
 class RowChecks:
@@ -38,10 +40,13 @@ class RowChecks:
         self._types = {index: set[type]() for index in self._columns}
         self._known_values = {index: set[Any]() for index in self._columns}
         self._signs = Signs(job.scorer)
+        self._has_infinity = False
         self.rows_with_unseen_labels = 0
 
     def add(self, values: Mapping[int, Sequence[Any]]) -> None:
         self._signs.add(values)
+        if self._scorer.may_reject and not self._has_infinity:
+            self._has_infinity = any(not INFINITIES.isdisjoint(own) for own in values.values())
         rows = set[int]()
         for index, column in self._columns.items():
             own, unseen_values = values[index], self._unseen_values[index]
@@ -89,7 +94,9 @@ class RowChecks:
 
     def notes(self, confirmed: Container[int]) -> Iterator[str]:
         """The signs that honest rows can show too, and that therefore fail no check."""
-        return self._signs.notes(confirmed)
+        yield from self._signs.notes(confirmed)
+        if self._has_infinity:
+            yield from (x for x in self._scorer.remarks if x not in plain_remarks(self._scorer))
 
     def _problem(self, index: int, column: Column) -> str | None:
         count, name = self._unseen[index], column.name
@@ -168,7 +175,7 @@ def explanations(
         yield "This is the compact form, as the size limit demands."
     if len(delivered) > 1:
         yield f"The model was scored in {len(delivered)} parts, as the size limit demands."
-    yield from job.scorer.remarks
+    yield from plain_remarks(job.scorer)
     yield from input_risks(job.scorer, compiled.origin)
     if not differs:
         return

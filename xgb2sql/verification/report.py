@@ -1,11 +1,10 @@
 """The outcome of a verification."""
 
-import json
-import math
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, astuple, dataclass, fields
 from typing import Any
 
+from xgb2sql.common.display import Block, Result, Section, Table, as_frame, as_json
 from xgb2sql.common.errors import Xgb2SqlError, flag
 from xgb2sql.common.text import counted
 
@@ -22,8 +21,8 @@ class Difference:
     features: Mapping[str, float | str | None]
 
 
-@dataclass(frozen=True)
-class Report:
+@dataclass(frozen=True, repr=False)
+class Report(Result):
     """What `verify` found. It is true when no row differs and there are no `problems`."""
 
     fingerprint: str
@@ -50,9 +49,23 @@ class Report:
         return self.ok
 
     def to_json(self) -> str:
-        return json.dumps(_strict({"ok": self.ok, **asdict(self)}), indent=2)
+        return as_json({"ok": self.ok, **asdict(self)})
 
-    def __str__(self) -> str:
+    def to_frame(self) -> Any:
+        """The `worst` differences, as a pandas DataFrame. It is empty if no row differs."""
+        return as_frame(map(astuple, self.worst), [field.name for field in fields(Difference)])
+
+    def __repr__(self) -> str:
+        verdict, facts = self._outcome()
+        lines = [verdict, *(f"  {name:<17} {fact}" for name, fact in facts.items())]
+        return "\n".join([*lines, *self._details()])
+
+    def _blocks(self) -> list[Block]:
+        verdict, facts = self._outcome()
+        return [Section(verdict, [Table(list(facts.items())), *self._details()])]
+
+    def _outcome(self) -> tuple[str, dict[str, str]]:
+        """The verdict and the counts, neither of which holds a value of any row."""
         rows = counted(self.rows, "row")
         verdict = f"OK: the SQL gives xgboost's answer on {rows}."
         if self.rows_differing:
@@ -75,8 +88,10 @@ class Report:
             facts["unseen labels"] = f"{counted(self.rows_with_unseen_labels, 'row')} ({each})"
         if self.rows_without_score:
             facts["without a score"] = f"{counted(self.rows_without_score, 'row')}, NULL in the SQL"
-        lines = [verdict, *(f"  {name:<17} {fact}" for name, fact in facts.items())]
-        lines += [*self.problems, *(f"Not covered: {x}" for x in self.not_covered), *self.notes]
+        return verdict, facts
+
+    def _details(self) -> list[str]:
+        lines = [*self.problems, *(f"Not covered: {x}" for x in self.not_covered), *self.notes]
         if self.worst:
             lines.append("Worst rows:")
         for found in self.worst:
@@ -85,7 +100,7 @@ class Report:
                 f"{found.xgboost!r} (tolerance {found.tolerance:.2g})",
                 f"    {_some(found.features)}",
             ]
-        return "\n".join(lines)
+        return lines
 
 
 class VerificationError(Xgb2SqlError):
@@ -103,14 +118,3 @@ def _some(features: Mapping[str, object], most: int = 12) -> str:
     return ", ".join(shown[:most]) + (
         f", ... ({flag('json')} has them all)" if shown[most:] else ""
     )
-
-
-def _strict(value: Any) -> Any:
-    """JSON has no NaN, infinity or decimals."""
-    if isinstance(value, dict):
-        return {key: _strict(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_strict(item) for item in value]
-    if isinstance(value, float):
-        return value if math.isfinite(value) else str(value)
-    return value if isinstance(value, int | str | None) else str(value)

@@ -11,7 +11,7 @@ from xgb2sql.reports.calibration.measure import measure
 from xgb2sql.reports.calibration.plot import MAX_PANELS, draw
 from xgb2sql.reports.calibration.query import (
     bins_query,
-    labelled_scoring,
+    labelled_scores,
     outcomes_query,
     refusal,
     require_probabilities,
@@ -31,6 +31,7 @@ MAX_BINS = 100_000
 def calibrate(job: Job, options: CalibrationOptions, inputs: Sequence[Path]) -> Calibration:
     """`inputs` are the files that the model came from, which no export may overwrite."""
     require_positive(top=options.top)
+    require_share(min_auc=options.min_auc)
     exports = Exports(options.csv, options.plot, options.data, *inputs)
     job = _checked(job, options.bins)
     if options.plot and job.scorer.scores > MAX_PANELS:
@@ -43,19 +44,30 @@ def calibrate(job: Job, options: CalibrationOptions, inputs: Sequence[Path]) -> 
 
 
 def sql(job: Job, options: CalibrationSqlOptions) -> str:
-    job, label = _checked(job, options.bins), options.label
+    job, label, by = _checked(job, options.bins), options.label, options.by
 
     def query(part: Part) -> tuple[Scoring, Query]:
-        scores = labelled_scoring(job, part)
-        outcomes = outcomes_query(scores, table_name(job).sql(), label, refusal(label, job.dialect))
-        return scores, bins_query(job, outcomes, options.bins)
+        relation, unknown = table_name(job).sql(), refusal(label, job.dialect)
+        scores, scored = labelled_scores(job, part, relation, label, by, unknown)
+        outcomes = outcomes_query(job, scored, by is not None)
+        return scores, bins_query(job, outcomes, options.bins, by is not None)
 
     remark = "Predicted against actual rate, by bin. Rows without a label or a score are left out."
     return summary_sql(job, query, remark)
 
 
-def _checked(job: Job, bins: int) -> Job:
+def require_share(**shares: float | None) -> None:
+    for keyword, share in shares.items():
+        if share is not None and not 0 <= share <= 1:
+            raise Xgb2SqlError(f"{flag(keyword)} is {share:g}. Give a number from 0 to 1.")
+
+
+def require_bins(bins: int) -> None:
     if not 1 <= bins <= MAX_BINS:
         raise Xgb2SqlError(f"{flag('bins')} is {bins}. Give a number from 1 to {MAX_BINS:,}.")
+
+
+def _checked(job: Job, bins: int) -> Job:
+    require_bins(bins)
     require_probabilities(job.scorer)
     return scores_only(job)

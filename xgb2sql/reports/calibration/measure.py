@@ -1,6 +1,7 @@
 """Take every figure of a calibration from one query, which scores each row once."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Iterable, Sequence
 from dataclasses import fields
 from typing import NamedTuple
 
@@ -10,15 +11,22 @@ from xgb2sql.engines.engine import Row
 from xgb2sql.options.reports import CalibrationOptions
 from xgb2sql.reports.calibration.query import (
     Sums,
+    labelled_scores,
+    segment_text,
     labels_query,
     measures_query,
     unadjusted_position,
 )
-from xgb2sql.reports.calibration.result import Bin, Calibration, Curve, Metrics, Top
-from xgb2sql.reports.tables import SourceTable, located
+from xgb2sql.reports.calibration.result import Bin, Calibration, Curve, Metrics, Segment, Top
+from xgb2sql.reports.tables import GIVEN_SEGMENTS, SourceTable, located
+from xgb2sql.ir.scorer import Scorer
 from xgb2sql.sql.job import Job
+from xgb2sql.sql.parts import Part
+from xgb2sql.sql.query.scoring import SOURCE, Scoring
+from xgb2sql.sql.syntax.query import Query
 
 MAX_UNKNOWN_LABELS = 5  # to name in a message
+MAX_SEGMENTS = 1_000
 
 
 class Measured(NamedTuple):
@@ -29,11 +37,37 @@ class Measured(NamedTuple):
 
 
 def measure(job: Job, options: CalibrationOptions) -> Calibration:
-    label, bins, top = options.label, options.bins, options.top
-    with located(job, options.data, options.connection, [label]) as table:
-        total, labelled = _count_labels(table, label)
-        rows = table.summed_up(lambda part: measures_query(table, part, label, bins, top or 0))
-    scorer, by_position = job.scorer, dict[int, list[Measured]]()
+    with located(job, options.data, options.connection, options.label, options.by) as table:
+        total, labelled = count_labels(table)
+        if segmented := table.by is not None:
+            _require_few_segments(table)
+
+        def query(part: Part) -> tuple[Scoring, Query]:
+            job = table.job
+            scores, scored = labelled_scores(job, part, table.relation, table.label or "", table.by)
+            return scores, measures_query(job, scored, options.bins, options.top or 0, segmented)
+
+        by_segment: dict[str | None, list[Row]] = {}
+        for row in table.summed_up(query):
+            by_segment.setdefault(row[0] if segmented else None, []).append(row)
+    whole = curves_of(job.scorer, by_segment.pop(None, ()), options.top)
+    segments = []
+    for value in sorted(by_segment, key=_natural_order):
+        curves = curves_of(job.scorer, by_segment[value], options.top)
+        segments.append(Segment(value or None, rows_in(curves), curves))
+    scored, by = rows_in(whole), "segment" if table.by == GIVEN_SEGMENTS else table.by
+    return Calibration(
+        scored, total - labelled, whole, labelled - scored, by, tuple(segments), options.min_auc
+    )
+
+
+def rows_in(curves: Sequence[Curve]) -> int:
+    return sum(each.count for each in curves[0].bins)
+
+
+def curves_of(scorer: Scorer, rows: Iterable[Row], top: int | None = None) -> tuple[Curve, ...]:
+    """From the rows of `measures_query`."""
+    by_position: dict[int, list[Measured]] = {}
     for row in rows:
         position, measured = _measured(row, bool(scorer.shifts))
         by_position.setdefault(position, []).append(measured)
@@ -51,26 +85,45 @@ def measure(job: Job, options: CalibrationOptions) -> Calibration:
             before = _metrics(by_position[unadjusted_position(scorer, position)], found, unadjusted)
         best = _top(own, min(top, scored), bool(scorer.shifts)) if top else None
         curves.append(Curve((scorer.classes or (0, 1))[position], found, after, before, best))
-    return Calibration(scored, total - labelled, tuple(curves), labelled - scored)
+    return tuple(curves)
 
 
-def _count_labels(table: SourceTable, label: str) -> tuple[int, int]:
+def _require_few_segments(table: SourceTable) -> None:
+    values = segment_text(table.by or "", table.job.dialect)
+    [(count,)] = table.engine.rows(
+        f"SELECT COUNT(DISTINCT {values}) FROM {table.relation} AS {SOURCE}"
+    )
+    if int(count) > MAX_SEGMENTS:
+        raise Xgb2SqlError(
+            f"{flag('by')} has {int(count):,} different values, and the limit is "
+            f"{MAX_SEGMENTS:,}. Give a coarser column, such as the month in place of the day."
+        )
+
+
+def _natural_order(value: str | None) -> tuple[bool, float, list[str]]:
+    """Numbers by size, then texts with Q2 before Q10, and the empty value last."""
+    text = value or ""
+    number = float(text) if re.fullmatch(r"-?\d+(\.\d+)?", text) else float("inf")
+    return not text, number, [re.sub(r"\d+", lambda digits: digits[0].zfill(20), text), text]
+
+
+def count_labels(table: SourceTable) -> tuple[int, int]:
     """The number of rows, and of those with a label. Refuses a label that is no class."""
     classes = table.job.scorer.classes or (0, 1)
-    query = labels_query(table, label, limit=len(classes) + MAX_UNKNOWN_LABELS + 2)
+    query = labels_query(table, table.label or "", limit=len(classes) + MAX_UNKNOWN_LABELS + 2)
     counts = table.engine.rows(str(query))
     if not counts:
         raise Xgb2SqlError(f"{table.relation} has no rows. Check {flag('table')}.")
     if unknown := [text for _, text, _ in counts if text is not None]:
         more = " and more" if unknown[MAX_UNKNOWN_LABELS:] else ""
         raise Xgb2SqlError(
-            f"{flag('label')} {label} holds {listed(unknown[:MAX_UNKNOWN_LABELS])}{more}, and the "
+            f"{table.label_option} holds {listed(unknown[:MAX_UNKNOWN_LABELS])}{more}, and the "
             f"model's classes are {listed(classes)}. Give {flag('class_labels')} in the order "
             "of training, the positive class last, and leave unknown labels empty."
         )
     if not (labelled := sum(int(count) for position, _, count in counts if position is not None)):
         raise Xgb2SqlError(
-            f"{flag('label')} {label} is empty in every row. Name the column of outcomes."
+            f"{table.label_option} is empty in every row. Name the column of outcomes."
         )
     return sum(int(count) for *_, count in counts), labelled
 

@@ -18,8 +18,7 @@ from xgb2sql.sql.syntax.query import Query, select
 from xgb2sql.sql.syntax.sums import inline_total
 
 SMALLEST_PROBABILITY = 1e-15  # keeps the log loss of a confident mistake finite
-OF_CLASS = "OVER (PARTITION BY class_position)"
-UP_TO_SCORE = "OVER (PARTITION BY class_position ORDER BY score ROWS UNBOUNDED PRECEDING)"
+TRUTH, SEGMENT = "xgb_truth", "xgb_segment"  # a row's class, by position, and its value of --by
 
 
 class Sums(NamedTuple):
@@ -69,8 +68,22 @@ def class_position(job: Job, label: str, otherwise: str, dialect: Dialect) -> st
     return "\n    ".join(["CASE", *branches]) + "\n  END"
 
 
-def labelled_scoring(job: Job, part: Part) -> Scoring:
-    return scoring(job, part, Source("xgb_labelled", column_values(job), ("xgb_truth",)))
+def segment_text(by: str, dialect: Dialect) -> str:
+    return dialect.cast(column(by, dialect, f"Check {flag('by')}."), "TEXT")
+
+
+def labelled_scores(
+    job: Job, part: Part, relation: str, label: str, by: str | None, unknown: str = "NULL"
+) -> tuple[Scoring, Query]:
+    """For each row: its TRUTH, any SEGMENT, and the outputs. `unknown` stands for an odd label."""
+    added = {TRUTH: class_position(job, label, unknown, job.dialect)}
+    if by is not None:
+        added[SEGMENT] = segment_text(by, job.dialect)
+    scores = scoring(job, part, Source("xgb_labelled", column_values(job), tuple(added)))
+    # Without the alias, BigQuery would take a label of the table's name for the table.
+    columns = ["*", *(f"{sql} AS {name}" for name, sql in added.items())]
+    rows = select(columns, f"{relation} AS {SOURCE}")
+    return scores, rows.then("xgb_labelled", scores.query.nested())
 
 
 def refusal(label: str, dialect: Dialect) -> str:
@@ -78,9 +91,8 @@ def refusal(label: str, dialect: Dialect) -> str:
     return dialect.fail.format(dialect.concat("'unknown label: '", label_text(label, dialect)))
 
 
-def outcomes_query(scored: Scoring, relation: str, label: str, unknown: str = "NULL") -> Query:
+def outcomes_query(job: Job, scored: Query, segmented: bool = False) -> Query:
     """For each labelled row, and each class of several: the probabilities, and what happened."""
-    job = scored.job
     dialect, one = job.dialect, job.dialect.number(1.0)
 
     scores = [dialect.identifier(name) for name in named(job.outputs, Role.SCORE)]
@@ -95,64 +107,77 @@ def outcomes_query(scored: Scoring, relation: str, label: str, unknown: str = "N
         each = dialect.constant_rows([[str(i)] for i in range(len(scores))], ["xgb_class"])
         position, predicted, classes = "xgb_class", _by_class(scores), f"\nCROSS JOIN ({each}) AS c"
         unadjusted = f"{_by_class(odds)} / ({inline_total(odds)})" if odds else predicted
-    truth = class_position(job, label, unknown, dialect)
     columns = [
+        *[SEGMENT] * segmented,
         f"{position} AS class_position",
         f"{predicted} AS predicted",
         f"{unadjusted} AS unadjusted",
         f"CASE WHEN xgb_truth = {position} THEN 1 ELSE 0 END AS happened",
     ]
     known = "WHERE xgb_truth IS NOT NULL" + f" AND {scores[0]} IS NOT NULL" * job.scorer.may_reject
-    return (
-        # Without the alias, BigQuery would take a label of the table's name for the table.
-        select(["*", f"{truth} AS xgb_truth"], f"{relation} AS {SOURCE}")
-        .then("xgb_labelled", scored.query.nested())
-        .then("xgb_scored", select(columns, f"xgb_scored{classes}", known))
-    )
+    return scored.then("xgb_scored", select(columns, f"xgb_scored{classes}", known))
+
+
+def _keys(segmented: bool) -> str:
+    """The columns that set one curve's rows apart."""
+    return f"{SEGMENT}, class_position" if segmented else "class_position"
+
+
+def _windows(segmented: bool) -> tuple[str, str]:
+    """Over all of a curve's rows, and over those up to the current score."""
+    curve = f"PARTITION BY {_keys(segmented)}"
+    return f"OVER ({curve})", f"OVER ({curve} ORDER BY score ROWS UNBOUNDED PRECEDING)"
 
 
 def bins_query(
-    job: Job, outcomes: Query, bins: int, by_score: Sequence[str] = (), by_bin: Sequence[str] = ()
+    job: Job,
+    outcomes: Query,
+    bins: int,
+    segmented: bool,
+    by_score: Sequence[str] = (),
+    by_bin: Sequence[str] = (),
 ) -> Query:
     """Rows of equal score stay together, in the bin where the middle one of them falls.
 
     `by_score` and `by_bin` are further columns, for each distinct score and for each bin.
     """
-    dialect = job.dialect
+    dialect, keys, (of_curve, up_to_score) = job.dialect, _keys(segmented), _windows(segmented)
 
     def double(sql: str) -> str:
         return dialect.cast(sql, "DOUBLE")
 
     count, size = dialect.identifier("count"), double("SUM(row_count)")
     columns = [
-        "ROW_NUMBER() OVER (PARTITION BY class_position ORDER BY slot) AS bin",
+        f"ROW_NUMBER() OVER (PARTITION BY {keys} ORDER BY slot) AS bin",
         f"{dialect.cast('SUM(row_count)', 'BIGINT')} AS {count}",
         f"SUM(score * row_count) / {size} AS predicted",
         f"{double('SUM(positives)')} / {size} AS actual",
     ]
     if job.scorer.shifts:
         columns.append(f"SUM(unadjusted_sum) / {size} AS predicted_unadjusted")
-    all_positives = double(f"SUM(NULLIF(SUM(positives), 0)) {OF_CLASS}")  # NULL if there are none
-    from_top = "OVER (PARTITION BY class_position ORDER BY slot DESC ROWS UNBOUNDED PRECEDING)"
+    all_positives = double(f"SUM(NULLIF(SUM(positives), 0)) {of_curve}")  # NULL if there are none
+    from_top = f"OVER (PARTITION BY {keys} ORDER BY slot DESC ROWS UNBOUNDED PRECEDING)"
     columns += [
         "MIN(score) AS min_score",
         "MAX(score) AS max_score",
-        f"SUM(positives) / {size} * SUM(SUM(row_count)) {OF_CLASS}\n    / {all_positives} AS lift",
+        f"SUM(positives) / {size} * SUM(SUM(row_count)) {of_curve}\n    / {all_positives} AS lift",
         f"SUM(SUM(positives)) {from_top}\n    / {all_positives} AS cumulative_share",
     ]
     if job.scorer.scores > 1:
         labels = _by_class([dialect.label(label) for label in job.scorer.classes], "class_position")
         columns.insert(0, f"{labels} AS class")
-    so_far, in_all = f"SUM(row_count) {UP_TO_SCORE}", f"SUM(row_count) {OF_CLASS}"
-    counts = "class_position, predicted AS score, COUNT(*) AS row_count"
+    if segmented:
+        columns.insert(0, f"{SEGMENT} AS {dialect.identifier('segment')}")
+    so_far, in_all = f"SUM(row_count) {up_to_score}", f"SUM(row_count) {of_curve}"
+    counts = f"{keys}, predicted AS score, COUNT(*) AS row_count"
     sums = "SUM(happened) AS positives, SUM(unadjusted) AS unadjusted_sum"
     middle = double(f"(2 * {so_far} - row_count) * {bins}")
     slot = f"FLOOR({middle}\n      / {double(f'2 * {in_all}')}) AS slot"
-    by_slot = "GROUP BY class_position, slot", "ORDER BY class_position, slot"
+    by_slot = f"GROUP BY {keys}, slot", f"ORDER BY {keys}, slot"
     return (
         outcomes.then(
             "xgb_outcomes",
-            select([counts, sums], "xgb_outcomes", "GROUP BY class_position, predicted"),
+            select([counts, sums], "xgb_outcomes", f"GROUP BY {keys}, predicted"),
         )
         .then("xgb_by_score", select(["*", slot, *by_score], "xgb_by_score"))
         .then("xgb_slotted", select([*columns, *by_bin], "xgb_slotted", *by_slot))
@@ -176,16 +201,24 @@ def unadjusted_position(scorer: Scorer, position: int) -> int:
     return position + scorer.scores
 
 
-def measures_query(
-    table: SourceTable, part: Part, label: str, bins: int, top: int
-) -> tuple[Scoring, Query]:
-    """The table of bins. Each row ends with the position of its class, and its `Sums`."""
-    job, dialect = table.job, table.job.dialect
-    scores = labelled_scoring(job, part)
-    outcomes = outcomes_query(scores, table.relation, label)
+def measures_query(job: Job, scored: Query, bins: int, top: int, segmented: bool) -> Query:
+    """The table of bins. Each row ends with the position of its class, and its `Sums`.
+
+    If it is `segmented`, each starts with its segment, which is NULL for the bins of all rows.
+    """
+    dialect, outcomes = job.dialect, outcomes_query(job, scored, segmented)
+    of_curve, up_to_score = _windows(segmented)
+    if segmented:
+        twice = dialect.constant_rows([["0"], ["1"]], ["xgb_apart"])
+        segment = f"CASE WHEN xgb_apart = 1 THEN COALESCE({SEGMENT}, '') END AS {SEGMENT}"
+        columns = [segment, "class_position, predicted, unadjusted, happened"]
+        outcomes = outcomes.then(
+            "xgb_together", select(columns, "xgb_together", f"CROSS JOIN ({twice}) AS a")
+        )
     if job.scorer.shifts:
         offsets = dialect.constant_rows([["0"], [str(job.scorer.scores)]], ["xgb_offset"])
         both = [
+            *[SEGMENT] * segmented,
             "class_position + xgb_offset AS class_position",
             "CASE WHEN xgb_offset = 0 THEN predicted ELSE unadjusted END AS predicted",
             "unadjusted, happened",
@@ -198,10 +231,10 @@ def measures_query(
     counts = {
         "yes": "positives",
         "no": no,
-        "yes_so_far": f"SUM(positives) {UP_TO_SCORE}",
-        "no_so_far": f"SUM({no}) {UP_TO_SCORE}",
-        "all_yes": f"SUM(positives) {OF_CLASS}",
-        "all_no": f"SUM({no}) {OF_CLASS}",
+        "yes_so_far": f"SUM(positives) {up_to_score}",
+        "no_so_far": f"SUM({no}) {up_to_score}",
+        "all_yes": f"SUM(positives) {of_curve}",
+        "all_no": f"SUM({no}) {of_curve}",
     }
     by_score = [f"{dialect.cast(sql, 'DOUBLE')} AS n_{name}" for name, sql in counts.items()]
     smallest, zero = dialect.number(SMALLEST_PROBABILITY), dialect.number(0.0)
@@ -219,7 +252,7 @@ def measures_query(
         "top_unadjusted": f"SUM({taken} * unadjusted_sum / (n_yes + n_no))",
     }
     by_bin = ["class_position", *(f"{sums[name]} AS {name}" for name in Sums._fields)]
-    return scores, bins_query(job, outcomes, bins, by_score, by_bin)
+    return bins_query(job, outcomes, bins, segmented, by_score, by_bin)
 
 
 def _by_class(choices: list[str], position: str = "xgb_class") -> str:

@@ -4,7 +4,10 @@ import json
 from collections.abc import Sequence
 from dataclasses import asdict, astuple, dataclass, fields
 
-from xgb2sql.common.text import counted, listed, table
+from typing import Any
+
+from xgb2sql.common.display import Block, Result, Table, as_frame
+from xgb2sql.common.text import counted, listed
 from xgb2sql.reports.exports import csv_text
 
 
@@ -27,8 +30,8 @@ class ColumnDrift:
     bins: Sequence[BinShares]
 
 
-@dataclass(frozen=True)
-class Drift:
+@dataclass(frozen=True, repr=False)
+class Drift(Result):
     """What `drift` found, the worst column first."""
 
     rows: int
@@ -46,24 +49,27 @@ class Drift:
         return not self.drifted
 
     def to_csv(self) -> str:
-        return csv_text([HEADING, *(astuple(column)[:-1] for column in self.columns)])
+        return csv_text([HEADING, *self._rows()])
+
+    def to_frame(self) -> Any:
+        """The table, as a pandas DataFrame."""
+        return as_frame(self._rows(), HEADING)
 
     def to_json(self) -> str:
         return json.dumps({"ok": self.ok, "drifted": self.drifted, **asdict(self)}, indent=2)
 
-    def __str__(self) -> str:
-        rows = [[c.column, *(f"{x:.4f}" for x in astuple(c)[1:-1])] for c in self.columns]
-        lines = [*table([HEADING, *rows], left=1), ""]
-        lines.append(
-            f"{counted(self.rows, 'row')}, against {self.reference_rows:,} in the reference"
-        )
+    def _rows(self) -> list[tuple[object, ...]]:
+        return [astuple(column)[:-1] for column in self.columns]
+
+    def _blocks(self) -> list[Block]:
+        lines = [f"{counted(self.rows, 'row')}, against {self.reference_rows:,} in the reference"]
         if self.drifted:
             lines.append(
                 f"DRIFTED: the index is above {self.max_psi:g} for {listed(self.drifted)}."
             )
         elif self.max_psi is not None:
             lines.append(f"OK: no index is above {self.max_psi:g}.")
-        return "\n".join(lines)
+        return [Table(self._rows(), HEADING, left=1), "\n".join(lines)]
 
 
 HEADING = [field.name for field in fields(ColumnDrift)][:-1]
