@@ -8,14 +8,15 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from xgb2sql.build.risks import class_weight_risk
 from xgb2sql.build.scorer import Compiled
-from xgb2sql.common.errors import note
+from xgb2sql.common.errors import Xgb2SqlError, flag, note
 from xgb2sql.common.files import Destination, write_files
 from xgb2sql.dbt.project import DbtChanges
 from xgb2sql.engines.connections import dialect_for
 from xgb2sql.frontends import saved
 from xgb2sql.ir.fingerprint import fingerprint
-from xgb2sql.options import FilePath, SqlOptions
+from xgb2sql.options import Data, FilePath, SqlOptions
 from xgb2sql.options.dbt import DBT_OPTIONS
 from xgb2sql.options.declaration import takes
 from xgb2sql.options.reports import (
@@ -23,8 +24,10 @@ from xgb2sql.options.reports import (
     CalibrationSqlOptions,
     DriftOptions,
     DriftSqlOptions,
+    PredictOptions,
+    ReportOptions,
 )
-from xgb2sql.options.sql import QueryOptions
+from xgb2sql.options.sql import ExplainOptions, QueryOptions
 from xgb2sql.options.verification import (
     Rows,
     VerifyFirstOptions,
@@ -34,6 +37,7 @@ from xgb2sql.reports import calibration, summary
 from xgb2sql.reports.calibration.result import Calibration
 from xgb2sql.reports.drift import compare, drift_sql
 from xgb2sql.reports.drift.result import Drift
+from xgb2sql.reports.page.document import Page
 from xgb2sql.sql.job import Job
 from xgb2sql.sql.publish.script import is_folder, write_statements
 from xgb2sql.sql.publish.statements import advise, laid_out, statements
@@ -47,6 +51,7 @@ class Predictor:
     def __init__(self, compiled: Compiled, rows: Rows) -> None:
         self._compiled, self._rows = compiled, rows
         self._verified: list[str] = []  # the queries that last passed
+        self._noted_weight = False
 
     def __repr__(self) -> str:
         return f"<Predictor {self.fingerprint}: {self._compiled.scorer.description}>"
@@ -73,15 +78,25 @@ class Predictor:
         inputs = *self._compiled.files, self._rows.data, options.get("reason_labels")
         return write_statements(script, path, *inputs)
 
+    @takes(PredictOptions)
+    def predict(self, rows: Data = None, **options: Any) -> Any:
+        """What the SQL gives for these rows, as a pandas DataFrame with their index."""
+        from xgb2sql.reports.scores import predictions
+
+        if (data := _with_rows(options, rows).get("data")) is None:
+            raise Xgb2SqlError("predict needs rows to score. Give it a data frame or a file.")
+        self._note_class_weight()
+        return predictions(self._job(options), data)
+
     @takes(VerifyOptions, SqlOptions)
-    def verify(self, **options: Any) -> Report:
+    def verify(self, rows: Data = None, **options: Any) -> Report:
         """Run the SQL and compare every output column with the model's own predictions.
 
-        The rows are generated, unless you give `data`, or a `connection` with a `table`.
+        The rows are generated, unless you give `rows` or `data`, or a `connection` with a `table`.
         """
         from xgb2sql.verification.run import run
 
-        own = VerifyOptions.among(options)
+        own = VerifyOptions.among(_with_rows(options, rows))
         # Through a connection, the rows to check are part of each query's text.
         job, connected = self._job(options), own.connection is not None
         parts = laid_out(job, may_split=True, must_leave_room=connected)
@@ -112,29 +127,39 @@ class Predictor:
         """Write or update a dbt model. The result is true if any file changed, or would."""
         from xgb2sql.dbt.commands import write
 
+        self._note_class_weight()
         return write(self._compiled, self._rows, options)
 
     @takes(CalibrationOptions, QueryOptions)
-    def calibrate(self, **options: Any) -> Calibration:
+    def calibrate(self, rows: Data = None, **options: Any) -> Calibration:
         """Score `data`, or `table` through a `connection`. Compare predicted with actual rates."""
-        return calibration.calibrate(
-            self._job(options), CalibrationOptions.among(options), self._compiled.files
-        )
+        self._note_class_weight()
+        own = CalibrationOptions.among(_with_rows(options, rows))
+        return calibration.calibrate(self._job(options), own, self._compiled.files)
 
     @takes(CalibrationSqlOptions, QueryOptions)
     def calibration_sql(self, **options: Any) -> str:
         """A query that makes the same table of bins from `table`, inside the warehouse."""
+        self._note_class_weight()
         return calibration.sql(self._job(options), CalibrationSqlOptions.among(options))
 
     @takes(DriftOptions, QueryOptions)
-    def drift(self, **options: Any) -> Drift:
+    def drift(self, rows: Data = None, **options: Any) -> Drift:
         """Compare `data`, or `table` through a `connection`, and its scores with `reference`."""
-        return compare(self._job(options), DriftOptions.among(options), self._compiled.files)
+        own = DriftOptions.among(_with_rows(options, rows))
+        return compare(self._job(options), own, self._compiled.files)
 
     @takes(DriftSqlOptions, QueryOptions)
     def drift_sql(self, **options: Any) -> str:
         """A query that makes the same table from `table`, inside the warehouse, in one scan."""
         return drift_sql(self._job(options), DriftSqlOptions.among(options))
+
+    @takes(ReportOptions, ExplainOptions, QueryOptions)
+    def report(self, path: FilePath, **options: Any) -> Page:
+        """Write one HTML file on the model and its scores of `data`, with none of those rows."""
+        from xgb2sql.reports.page.sections import write_report
+
+        return write_report(self._compiled, self._job(options), path, ReportOptions.among(options))
 
     def save(self, path: FilePath) -> None:
         """Write a JSON file that `compile` and every command take as the model.
@@ -158,12 +183,20 @@ class Predictor:
     def _statements(self, options: Mapping[str, Any], may_split: bool) -> list[str]:
         job = self._job(options)
         parts = laid_out(job, may_split and job.options.statement == "table")
+        self._note_class_weight()
         advise(job)
         if options.get("verify") or self._rows.expected is not None:
             self._require_verified([part.scoring for part in parts])
         else:
             self._look_over_rows(job)
         return statements(job, parts)
+
+    def _note_class_weight(self) -> None:
+        """Once, and only where the probabilities are put to use."""
+        risk = class_weight_risk(self._compiled.scorer, self._compiled.origin)
+        if risk and not self._noted_weight:
+            note(risk)
+            self._noted_weight = True
 
     def _require_verified(self, delivered: list[Scoring]) -> None:
         from xgb2sql.verification.queries import as_checked
@@ -178,3 +211,10 @@ class Predictor:
             from xgb2sql.data.rows import look_over
 
             look_over(self._rows.data, job)
+
+
+def _with_rows(options: Mapping[str, Any], rows: Data) -> Mapping[str, Any]:
+    """`data` may come first and without its name, as `X` does in scikit-learn."""
+    if rows is not None and options.get("data") is not None:
+        raise Xgb2SqlError(f"The rows are given twice. Leave out {flag('data')}.")
+    return options if rows is None else {**options, "data": rows}

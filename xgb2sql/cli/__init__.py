@@ -4,13 +4,13 @@ import gc
 
 import click
 
-from xgb2sql.cli.commands import calibration, compile_, dbt, drift, inspect, verify
+from xgb2sql.cli.commands import calibration, compare, compile_, dbt, drift, inspect, report, verify
 from xgb2sql.cli.shell import Group
 
 
 @click.group(
     cls=Group,
-    commands=[compile_, verify, inspect, dbt, calibration, drift],
+    commands=[compile_, verify, inspect, dbt, calibration, drift, compare, report],
     subcommand_metavar="[COMMAND] MODEL [OPTIONS]",
     options_metavar="",
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},

@@ -126,6 +126,34 @@ def drift(model: str, **options: Any) -> int:
     return _result_or_query(xgb2sql.measure_drift, xgb2sql.drift_sql, model, options)
 
 
+@command("compare", xgb2sql.compare, JSON, models=("old", "new"))
+def compare(old: str, new: str, json: bool = False, **options: Any) -> int:
+    """Show what a new model would change, and whether it is better.
+
+    Options that describe a model apply to both. The exit status is 1 if the AUC falls by more than
+    --max-auc-drop.
+    """
+    comparison = xgb2sql.compare(old, new, **options)
+    emit(comparison.to_json() if json else comparison)
+    return 0 if comparison else CHECK_FAILED
+
+
+@command(
+    "report",
+    xgb2sql.report,
+    _output("The HTML file to write."),
+    without=("table", "keep", "margin"),
+)
+def report(model: str, output: str | None = None, **options: Any) -> int:
+    """Write one HTML page for a model's reviewer.
+
+    It holds none of the rows. The exit status is 1 if the verification in it failed.
+    """
+    if output is None:
+        raise Xgb2SqlError("The report needs a file. Pass -o FILE.html.")
+    return 0 if xgb2sql.report(model, output, **options) else CHECK_FAILED
+
+
 def _require_rows(options: dict[str, Any]) -> None:
     if not options.keys() & {"data", "connection", "emit_sql"}:
         raise Xgb2SqlError(

@@ -1,6 +1,6 @@
 """Make a command whose flags are the options of a public function."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Container, Sequence
 from types import NoneType, UnionType
 from typing import Any, Literal, Union, get_args, get_origin
 
@@ -13,13 +13,25 @@ from xgb2sql.sql.syntax.dialect import NAMES
 
 
 def command(
-    name: str, function: Callable[..., Any], *own: Flag, needs_model: bool = True
+    name: str,
+    function: Callable[..., Any],
+    *own: Flag,
+    needs_model: bool = True,
+    models: Sequence[str] = ("model",),
+    without: Container[str] = (),
 ) -> Callable[[Callable[..., Any]], Command]:
-    """`own` are the flags that Python has no keyword for, such as --json."""
+    """`own` are the flags that Python has no keyword for, such as --json.
+
+    `models` names the arguments, and `without` the keywords that get no flag.
+    """
     options = without_python_only(taken_by(function))
-    flags = [_flag(keyword, option, name) for keyword, option in options.items()]
-    model = click.Argument(["model"], required=needs_model)
-    return click.command(name, cls=Command, params=[model, *flags, *own])
+    flags = [
+        _flag(keyword, option, name)
+        for keyword, option in options.items()
+        if keyword not in without
+    ]
+    arguments = [click.Argument([model], required=needs_model) for model in models]
+    return click.command(name, cls=Command, params=[*arguments, *flags, *own])
 
 
 def _flag(keyword: str, option: Option, command: str) -> Flag:

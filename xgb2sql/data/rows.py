@@ -52,7 +52,9 @@ def load(
         count = tables.create(connection, data, needs, order)
     except LackingColumns as error:
         wanting = [one for one in jobs if any(x.name in error.lacking for x in _needs(one))]
-        raise Xgb2SqlError(f"{error} {_remedy(wanting[0], error)}" if wanting else str(error)) from None
+        raise Xgb2SqlError(
+            f"{error} {_remedy(wanting[0], error)}" if wanting else str(error)
+        ) from None
     for each in jobs:
         _examine(connection, each)
     return count

@@ -1,12 +1,14 @@
-"""The options of calibration and drift. Each gives either its table, or a query that makes it."""
+"""The options of calibration, drift, compare, the report and predict."""
 
 from typing import Any
 
-from xgb2sql.options.declaration import Options, option
+from xgb2sql.options.declaration import SCORING, Options, option
+from xgb2sql.options.sql import ExplainOptions
 from xgb2sql.options.values import Data, FilePath
 from xgb2sql.options.verification import WAYS
 
 CALIBRATION, DRIFT, OUTPUT = "Calibration", "Drift", "Output"
+COMPARING, REPORTING = "Comparing", "The report"
 IN_PLACE_OF_DATA = f"Or score the source table in your own database. {WAYS}"
 ROWS = "The raw rows to score: CSV, Parquet, a folder of Parquet files, or in Python a data frame."
 OUTCOMES = "The column that says what really happened: 0/1, booleans or the class labels"
@@ -57,3 +59,32 @@ class DriftOptions(ExportOptions, DriftSqlOptions):
     max_psi: float | None = option(
         DRIFT, "The population stability index above which a column has drifted, such as 0.25.", "X"
     )
+
+
+class LocalOptions(Options):
+    """For what runs only in our own DuckDB."""
+
+    dialect: str | None = option(
+        SCORING, "The dialect of any SQL in the other options.", "NAME", parse=str.lower
+    )
+
+
+class PredictOptions(ExplainOptions, LocalOptions):
+    data: Data = option(SCORING, ROWS, "FILE")
+    margin: bool = option(SCORING, "Also give the raw margin.", default=False)
+
+
+class CompareOptions(LocalOptions):
+    data: Data = option(COMPARING, ROWS, "FILE", required=True)
+    label: str | Any = option(COMPARING, f"{OUTCOMES}. {OR_VALUES}", "COLUMN")
+    max_auc_drop: float | None = option(
+        COMPARING, "Fail if the new model's AUC is lower by more than this, such as 0.005.", "X"
+    )
+    bins: int = option(COMPARING, BINS, "N", default=20)
+
+
+class ReportOptions(Options):
+    data: Data = option(REPORTING, ROWS, "FILE", required=True)
+    label: str | Any = option(REPORTING, f"{OUTCOMES}. {OR_VALUES}", "COLUMN")
+    reference: Data = option(REPORTING, "Rows like those of training, to show drift from.", "FILE")
+    bins: int = option(REPORTING, BINS, "N", default=20)

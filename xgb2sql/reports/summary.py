@@ -3,12 +3,11 @@
 import json
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
-
 from typing import Any
 
 from xgb2sql.build.risks import input_risks, plain_remarks
-from xgb2sql.common.display import Block, Result, Section, Table, as_frame
 from xgb2sql.build.scorer import Compiled
+from xgb2sql.common.display import Block, Result, Section, Table, as_frame
 from xgb2sql.common.errors import Xgb2SqlError, flag
 from xgb2sql.common.text import counted, listed
 from xgb2sql.ir.model import Label, count_splits, depth
@@ -69,17 +68,21 @@ class Summary(Result):
     sizes: Sequence[Size]
     # The columns that your own code makes, each with the raw columns that it comes from.
     derived: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    points: tuple[float, float, float] | None = None  # as the option gives them
+    bands: Mapping[str, float | None] = field(default_factory=dict)  # the lower bounds
 
     def to_json(self) -> str:
         return json.dumps(asdict(self), indent=2)
 
     def to_frame(self) -> Any:
         """The columns that the table needs, as a pandas DataFrame."""
-        return as_frame(((c.name, c.type, c.labels) for c in self.columns), ["name", "type", "labels"])
+        return as_frame(
+            ((c.name, c.type, c.labels) for c in self.columns), ["name", "type", "labels"]
+        )
 
-    def _blocks(self) -> list[Block]:
+    def _facts(self) -> dict[str, object]:
         best = f"{self.best_iteration} (from 0; the file has {self.rounds_in_file:,} rounds)"
-        facts = {
+        facts: dict[str, object] = {
             "model": self.fingerprint,
             "written by": f"xgboost {self.xgboost_version or '(a dump does not say which)'}",
             "objective": self.objective,
@@ -90,6 +93,17 @@ class Summary(Result):
             "class weight": "none" if self.class_weight == 1 else f"{self.class_weight:g}",
             "outputs": ", ".join(self.outputs),
         }
+        if self.points:
+            base, odds, step = self.points
+            facts["points"] = f"{base:g} at odds of {odds:g} to 1, {step:+g} when those double"
+        if self.bands:
+            facts["bands"] = ", ".join(
+                shown(name) + (" below that" if bound is None else f" from {bound:.9g}")
+                for name, bound in self.bands.items()
+            )
+        return facts
+
+    def _blocks(self) -> list[Block]:
         columns = [(shown(c.name), c.type, listed(c.labels or (), most=8)) for c in self.columns]
         derived = [(shown(x), f"from {listed(raw, most=8)}") for x, raw in self.derived.items()]
         heading = "dialect", "bytes", "compact", "as a query", "as a view"
@@ -105,15 +119,17 @@ class Summary(Result):
             ],
         }
         filled = (Section(title, body) for title, body in sections.items() if body)
-        return [Table(list(facts.items())), *filled]
+        return [Table(list(self._facts().items())), *filled]
 
 
-def summarize(compiled: Compiled, options: SqlOptions) -> Summary:
+def summarize(compiled: Compiled, options: SqlOptions, brief: bool = False) -> Summary:
+    """A `brief` one lacks the advice and the sizes, which take nearly all of the time."""
     scorer, trained = compiled.provisional_scorer, compiled.origin.trained
     job, model = Job(scorer, options), scorer.model
     whole = part_of(job, range(len(model.trees)))
     settled = compiled.effective_options.category_codes or compiled.origin.pipeline
     lacking = {} if settled else model.unlabelled
+    dialects = {} if brief else dict.fromkeys([*FIRST_DIALECTS, *NAMES])
     return Summary(
         fingerprint=job.fingerprint,
         xgboost_version=trained.version,
@@ -135,9 +151,11 @@ def summarize(compiled: Compiled, options: SqlOptions) -> Summary:
         needs=()
         if compiled.origin.pipeline
         else tuple(trained.needs(model, compiled.effective_options)),
-        advice=tuple(_advice(compiled, options)),
-        sizes=tuple(_size(job, whole, name) for name in dict.fromkeys([*FIRST_DIALECTS, *NAMES])),
+        advice=() if brief else tuple(_advice(compiled, options)),
+        sizes=tuple(_size(job, whole, name) for name in dialects),
         derived=_derived(scorer),
+        points=scorer.points and (*scorer.points,),
+        bands=dict(scorer.bands),
     )
 
 

@@ -8,18 +8,18 @@ from typing import NamedTuple
 from xgb2sql.common.errors import Xgb2SqlError, flag
 from xgb2sql.common.text import listed
 from xgb2sql.engines.engine import Row
+from xgb2sql.ir.scorer import Scorer
 from xgb2sql.options.reports import CalibrationOptions
 from xgb2sql.reports.calibration.query import (
     Sums,
     labelled_scores,
-    segment_text,
     labels_query,
     measures_query,
+    segment_text,
     unadjusted_position,
 )
 from xgb2sql.reports.calibration.result import Bin, Calibration, Curve, Metrics, Segment, Top
 from xgb2sql.reports.tables import GIVEN_SEGMENTS, SourceTable, located
-from xgb2sql.ir.scorer import Scorer
 from xgb2sql.sql.job import Job
 from xgb2sql.sql.parts import Part
 from xgb2sql.sql.query.scoring import SOURCE, Scoring

@@ -44,7 +44,7 @@ def _by_bin(axes: "Axes", curve: Curve) -> None:
     numbers, actual = [b.bin for b in curve.bins], [b.actual for b in curve.bins]
     for name, colour, predicted, _ in _series(curve):
         axes.plot(numbers, predicted, color=colour, linewidth=2, label=name)
-    lows, highs = zip(*(_wilson_interval(b.actual, b.count) for b in curve.bins), strict=True)
+    lows, highs = zip(*(wilson_interval(b.actual, b.count) for b in curve.bins), strict=True)
     axes.vlines(numbers, lows, highs, color=ACTUAL, linewidth=0.8, alpha=0.6)
     axes.plot(numbers, actual, "o", color=ACTUAL, markersize=3, label="actual, with 95% interval")
     axes.set_title("Rate by bin")
@@ -65,7 +65,7 @@ def _against_diagonal(axes: "Axes", curve: Curve, title: str) -> None:
     axes.legend(loc="upper left")
 
 
-def _wilson_interval(rate: float, count: int, z: float = 1.96) -> tuple[float, float]:
+def wilson_interval(rate: float, count: int, z: float = 1.96) -> tuple[float, float]:
     middle = rate + z**2 / (2 * count)
     half = z * math.sqrt(rate * (1 - rate) / count + z**2 / (4 * count**2))
     return (middle - half) / (1 + z**2 / count), (middle + half) / (1 + z**2 / count)

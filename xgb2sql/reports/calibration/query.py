@@ -105,8 +105,8 @@ def outcomes_query(job: Job, scored: Query, segmented: bool = False) -> Query:
         unadjusted = f"{odds[0]} / ({odds[0]} + ({one} - {predicted}))" if odds else predicted
     else:
         each = dialect.constant_rows([[str(i)] for i in range(len(scores))], ["xgb_class"])
-        position, predicted, classes = "xgb_class", _by_class(scores), f"\nCROSS JOIN ({each}) AS c"
-        unadjusted = f"{_by_class(odds)} / ({inline_total(odds)})" if odds else predicted
+        position, predicted, classes = "xgb_class", by_class(scores), f"\nCROSS JOIN ({each}) AS c"
+        unadjusted = f"{by_class(odds)} / ({inline_total(odds)})" if odds else predicted
     columns = [
         *[SEGMENT] * segmented,
         f"{position} AS class_position",
@@ -164,7 +164,7 @@ def bins_query(
         f"SUM(SUM(positives)) {from_top}\n    / {all_positives} AS cumulative_share",
     ]
     if job.scorer.scores > 1:
-        labels = _by_class([dialect.label(label) for label in job.scorer.classes], "class_position")
+        labels = by_class([dialect.label(label) for label in job.scorer.classes], "class_position")
         columns.insert(0, f"{labels} AS class")
     if segmented:
         columns.insert(0, f"{SEGMENT} AS {dialect.identifier('segment')}")
@@ -255,7 +255,7 @@ def measures_query(job: Job, scored: Query, bins: int, top: int, segmented: bool
     return bins_query(job, outcomes, bins, segmented, by_score, by_bin)
 
 
-def _by_class(choices: list[str], position: str = "xgb_class") -> str:
+def by_class(choices: list[str], position: str = "xgb_class") -> str:
     return (
         f"CASE {position} {' '.join(f'WHEN {i} THEN {sql}' for i, sql in enumerate(choices))} END"
     )

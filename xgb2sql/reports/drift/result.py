@@ -3,7 +3,6 @@
 import json
 from collections.abc import Sequence
 from dataclasses import asdict, astuple, dataclass, fields
-
 from typing import Any
 
 from xgb2sql.common.display import Block, Result, Table, as_frame

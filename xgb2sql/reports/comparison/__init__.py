@@ -1,0 +1,1 @@
+"""Two models on the same rows: what a new one would change, and whether it is better."""

@@ -1,0 +1,133 @@
+"""What is done to each input column before the model sees it, in a reviewer's words."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from xgb2sql.common.display import Block, Section, Table
+from xgb2sql.common.text import counted, listed
+from xgb2sql.ir.features import evaluator
+from xgb2sql.ir.formulas import Call, Digits, Formula, Input, Lookup, Number, Shared, StepFunction
+from xgb2sql.ir.scorer import Scorer
+
+OPERATORS = {
+    "add": "+",
+    "sum": "+",
+    "sub": "-",
+    "subtract": "-",
+    "mul": "*",
+    "multiply": "*",
+    "div": "/",
+    "divide": "/",
+    "lt": "<",
+    "le": "<=",
+    "eq": "=",
+    "and": "and",
+    "or": "or",
+}
+WORDS = {"coalesce": "fillna", "exponential": "exp", "rint": "round", "isnull": "isna"}
+UNSEEN_LABEL = "\0 no model knows this label"
+MAX_DEPTH, MAX_LENGTH = 6, 160  # of a formula
+
+
+def input_blocks(scorer: Scorer) -> Iterator[Block]:
+    made: dict[int, list[int]] = {index: [] for index in scorer.used}
+    for feature in scorer.model.used:
+        for index in scorer.columns_of(feature):
+            made[index].append(feature)
+    rows = [
+        (
+            column.name,
+            column.description + f": {listed(column.labels or (), 6)}" * bool(column.labels),
+            _treatment(scorer, index, made[index]),
+            _fate(scorer, index, None),
+            _fate(scorer, index, UNSEEN_LABEL) if column.is_text and column.labels else "",
+        )
+        for index, column in scorer.used.items()
+        if index != scorer.offset
+    ]
+    heading = ["Column", "Type", "What is done to it", "If missing", "If an unseen label"]
+    width = 5 if any(row[4] for row in rows) else 4
+    yield Table([row[:width] for row in rows], heading[:width]) if rows else "The model uses none."
+    if unused := [c.name for i, c in enumerate(scorer.columns) if i not in scorer.used]:
+        yield f"The model was also given {listed(unused, most=30)}, but makes no use of that."
+    if formulas := list(_formulas(scorer)):
+        yield Section("What is computed from them", [Table(formulas, ["Feature", "Formula"])])
+
+
+def _treatment(scorer: Scorer, index: int, features: list[int]) -> str:
+    steps = [f"read as {scorer.expressions[index]}"] if index in scorer.expressions else []
+    formulas = {feature: _resolved(scorer, scorer.formula(feature)) for feature in features}
+    own = [formula for i, formula in formulas.items() if _is_simple(scorer, i, formula)]
+    if any(isinstance(formula, Input) for formula in own):
+        steps.append("used as it is")
+    for kind, words in (Lookup, "encoded"), (StepFunction, "rescaled or binned"):
+        if count := sum(isinstance(formula, kind) for formula in own):
+            steps.append(words + f", as {counted(count, 'feature')}" * (count > 1))
+    if others := [scorer.model.features[i].name for i, x in formulas.items() if x not in own]:
+        steps.append(f"goes into {listed(others, most=4)}")
+    return "; ".join(steps) or "only decides whether a row gets a score"
+
+
+def _fate(scorer: Scorer, index: int, value: Any) -> str:
+    """What becomes of this value, as far as the column decides that alone."""
+    evaluate, preparation = evaluator(scorer, {index: [value]}, 1), scorer.preparation
+    checks = [
+        formula
+        for formula in (preparation.required if preparation else ())
+        if preparation and preparation.inputs_of([formula]) == {index}
+    ]
+    if any(np.isnan(evaluate(formula)).any() for formula in checks):
+        return "no score"
+    formulas = [scorer.formula(feature) for feature in scorer.features_of[index]]
+    if not formulas:
+        return "as its formula says"
+    if any(np.isnan(evaluate(formula)).any() for formula in formulas):
+        return "the model's own rule" if value is None else "taken as missing"
+    return "filled in" if value is None else "scored"
+
+
+def _resolved(scorer: Scorer, formula: Formula) -> Formula:
+    """What a shared value stands for, without the steps that only round or guard it."""
+    while True:
+        if isinstance(formula, Shared) and scorer.preparation:
+            formula = scorer.preparation.shared[formula.index]
+        elif isinstance(formula, Call) and formula.function in ("single", "not_nan"):
+            formula = formula.arguments[0]
+        else:
+            return formula
+
+
+def _is_simple(scorer: Scorer, feature: int, formula: Formula) -> bool:
+    """Whether it is one column, or a table of values for one that the user's code gave no name."""
+    if not isinstance(formula, Lookup | StepFunction) or not isinstance(formula.source, Input):
+        return isinstance(formula, Input)
+    is_traced = scorer.preparation is not None and scorer.preparation.traced
+    name = scorer.columns[formula.source.index].name
+    return not is_traced or name in scorer.model.features[feature].name
+
+
+def _formulas(scorer: Scorer) -> Iterator[tuple[str, str]]:
+    for index, feature in scorer.model.used.items():
+        if not _is_simple(scorer, index, formula := _resolved(scorer, scorer.formula(index))):
+            text = _written(scorer, formula, 0)
+            yield feature.name, text if len(text) <= MAX_LENGTH else f"{text[:MAX_LENGTH]} …"
+
+
+def _written(scorer: Scorer, formula: Formula, depth: int, enclosed: bool = True) -> str:
+    formula = _resolved(scorer, formula)
+    if isinstance(formula, Input):
+        return scorer.columns[formula.index].name
+    if isinstance(formula, float | int):
+        return "missing" if formula != formula else f"{formula:.6g}"
+    if isinstance(formula, Shared) or depth > MAX_DEPTH:
+        return "…"
+    if not isinstance(formula, Call):
+        kinds = {Lookup: "lookup", StepFunction: "steps", Number: "number", Digits: "digits"}
+        return f"{kinds.get(type(formula), 'ramp')}({_written(scorer, formula.source, depth + 1)})"
+    operator = OPERATORS.get(formula.function)
+    parts = [_written(scorer, x, depth + 1, not operator) for x in formula.arguments[:MAX_LENGTH]]
+    if operator:
+        return ("{}" if enclosed else "({})").format(f" {operator} ".join(parts))
+    return f"{WORDS.get(formula.function, formula.function)}({', '.join(parts)})"
