@@ -18,7 +18,7 @@ from xgb2sql.options.reports import (
     DriftOptions,
     DriftSqlOptions,
 )
-from xgb2sql.options.sql import QueryOptions
+from xgb2sql.options.sql import ExplainOptions, QueryOptions
 from xgb2sql.options.verification import (
     DataOptions,
     ExpectedOptions,
@@ -30,10 +30,11 @@ from xgb2sql.predictor import Predictor
 from xgb2sql.reports.calibration.result import Calibration
 from xgb2sql.reports.drift.result import Drift
 from xgb2sql.reports.summary import Summary
+from xgb2sql.sql.job import Job
 from xgb2sql.verification.report import Report
 
 
-@takes(ModelOptions, CodeOptions, VerifyFirstOptions, ExpectedOptions)
+@takes(ModelOptions, CodeOptions, ExplainOptions, VerifyFirstOptions, ExpectedOptions)
 def compile(model: ModelSource, **options: Any) -> Predictor:
     """Read a model, and settle everything that decides its scores.
 
@@ -41,11 +42,13 @@ def compile(model: ModelSource, **options: Any) -> Predictor:
     predictor. `prepare` is your own code in front of it. `data` shows the types of the raw columns,
     and `verify=True`, here or later, checks
     those rows too. They never enter a file.
+    The options for explanations hold for all of the predictor's SQL, and `save` keeps them.
     """
-    predictor, rest = _split(model, options)
+    predictor, rest = _split(model, options, ExplainOptions.among(options))
     if rest.get("verify") or "expected" in options:
         predictor.sql(verify=True)
-    _ = predictor._compiled.scorer  # so that whatever is wrong with the options shows now
+    scorer = predictor._compiled.scorer  # so that whatever is wrong with the options shows now
+    _ = Job(scorer, SqlOptions(margin=True, **scorer.explain_options)).explanation
     return predictor
 
 
@@ -137,18 +140,20 @@ def drift_sql(model: ModelSource, **options: Any) -> str:
     return predictor.drift_sql(**rest)
 
 
-def _split(model: ModelSource, options: Mapping[str, Any]) -> tuple[Predictor, dict[str, Any]]:
+def _split(
+    model: ModelSource, options: Mapping[str, Any], explaining: ExplainOptions | None = None
+) -> tuple[Predictor, dict[str, Any]]:
     """The predictor that these options make, and those of them that are for its method."""
     taken = declared(ModelOptions, CodeOptions, ExpectedOptions)
     rest = {keyword: value for keyword, value in options.items() if keyword not in taken}
     rows = Rows(data=options.get("data"), expected=options.get("expected"))
-    own = ModelOptions.among(options)
+    own, explaining = ModelOptions.among(options), explaining or ExplainOptions()
     paths = [
         Path(x) if isinstance(x, str | PathLike) else None
-        for x in (model, own.categories, rows.data)
+        for x in (model, own.categories, rows.data, explaining.reason_labels)
     ]
     origin = read(model, own, rows.data, CodeOptions.among(options))
-    compiled = Compiled(origin, own, paths[0], tuple(filter(None, paths)))
+    compiled = Compiled(origin, own, paths[0], tuple(filter(None, paths)), explaining)
     if rows.data is not None:
         from xgb2sql.data.rows import note_half_precision
 

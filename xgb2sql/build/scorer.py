@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Container, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -17,6 +17,7 @@ from xgb2sql.ir.formulas import Formulas, Input, call
 from xgb2sql.ir.model import Label, Link
 from xgb2sql.ir.scorer import Cut, Scorer
 from xgb2sql.options import ModelOptions, as_names, as_tuple
+from xgb2sql.options.sql import ExplainOptions
 from xgb2sql.passes.dummies import from_dummies
 from xgb2sql.passes.rebalance import margin_shifts
 
@@ -31,6 +32,7 @@ class Compiled:
     options: ModelOptions
     path: Path | None = None  # of the model, unless it is a live object
     files: tuple[Path, ...] = ()  # all that it was read from, which no output may replace
+    explaining: ExplainOptions = field(default_factory=ExplainOptions)  # as given to compile
 
     @cached_property
     def effective_options(self) -> ModelOptions:
@@ -40,7 +42,8 @@ class Compiled:
     @cached_property
     def provisional_scorer(self) -> Scorer:
         """A scorer that may still lack category labels."""
-        return _scorer(self.origin, self.effective_options)
+        scorer = _scorer(self.origin, self.effective_options)
+        return replace(scorer, explain_options=_explain_options(self.origin, self.explaining))
 
     @cached_property
     def scorer(self) -> Scorer:
@@ -74,6 +77,13 @@ def _scorer(origin: Origin, options: ModelOptions) -> Scorer:
         transform=options.transform,
         settings=_settings(scorer, origin.trained, options),
     )
+
+
+def _explain_options(origin: Origin, given: ExplainOptions) -> dict[str, Any]:
+    """Those given, over any that were saved. A file of words is read now, so that it is saved."""
+    saved = ExplainOptions.among(vars(origin.options)).stated
+    merged = replace(given, reason_labels=given.labels()).with_saved(saved)
+    return {keyword: value for keyword, value in merged.items() if value not in (0, False)}
 
 
 def _bare(trained: TrainedModel, options: ModelOptions) -> Scorer:

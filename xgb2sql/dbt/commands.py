@@ -16,11 +16,11 @@ from xgb2sql.dbt.record import KEYS, Entry, Record
 from xgb2sql.dbt.target import RECORD, Target
 from xgb2sql.frontends import read, saved
 from xgb2sql.ir.fingerprint import fingerprint
-from xgb2sql.ir.scorer import Scorer
 from xgb2sql.options import ModelOptions, SqlOptions, as_names
 from xgb2sql.options.dbt import RunOptions, TargetOptions, TeamKeys
 from xgb2sql.options.declaration import declared
 from xgb2sql.options.verification import Rows
+from xgb2sql.sql.job import Job
 
 # Options that describe one run of training, and may not hold for the next.
 OF_ONE_TRAINING = (
@@ -86,7 +86,7 @@ def write(compiled: Compiled, rows: Rows, options: Mapping[str, Any]) -> DbtChan
         verify_chain(compiled, job, chain, rows)
     if (text := record.replaced(name, entry)) and not run.check:  # which is of the generated files
         project.store(record.path, text)
-    embedded = [] if run.check else _lost_with_the_file(before, job.scorer)
+    embedded = [] if run.check else _lost_with_the_file(before, job)
     changes = project.update(run.force)
     if embedded:
         note(
@@ -101,12 +101,13 @@ def write(compiled: Compiled, rows: Rows, options: Mapping[str, Any]) -> DbtChan
     return changes
 
 
-def _lost_with_the_file(before: Entry, new: Scorer) -> list[str]:
+def _lost_with_the_file(before: Entry, new: Job) -> list[str]:
     """Options such as a threshold, which a saved predictor holds in place of xgb2sql.yml."""
     with suppress(Xgb2SqlError, KeyError):
         old = Compiled(read(before["model"], ModelOptions()), ModelOptions()).scorer
         # A plain model file can imply these two by itself.
-        return [key for key in old.settings if key not in (*new.settings, "iterations", "missing")]
+        kept = *new.scorer.settings, *new.options.stated, "iterations", "missing"
+        return [key for key in (*old.settings, *old.explain_options) if key not in kept]
     return []
 
 
@@ -177,8 +178,11 @@ def _file_suffices(compiled: Compiled, rows: Rows) -> bool:
     """Whether the model's file and xgb2sql.yml can make the same predictor again.
 
     Python's objects are gone by the next run, and so are labels that came from a data frame.
+    Options for explanations that were given to `compile` belong in the predictor's own file.
     """
     path, options = compiled.path, compiled.options
+    if compiled.explaining.stated:
+        return False
     python_only = (value for key, value in vars(options).items() if key not in KEYS)
     lasts = path and (path.is_file() or path.is_dir())  # as a pipe does not
     if not path or not lasts or any(x is not None and x is not False for x in python_only):

@@ -12,7 +12,7 @@ from xgb2sql.dbt.guard import guard_file
 from xgb2sql.dbt.health import drift_model_file, drift_test_file, labels_test_file
 from xgb2sql.dbt.models import macro_file, model_file, parity_file, pre_hook, term_files
 from xgb2sql.dbt.project import File, Project
-from xgb2sql.dbt.properties import properties_file, range_test_file
+from xgb2sql.dbt.properties import band_test_file, properties_file, range_test_file
 from xgb2sql.dbt.target import Target
 from xgb2sql.options import SqlOptions
 from xgb2sql.options.verification import Rows
@@ -76,6 +76,8 @@ def _files(
     yield File("macro-paths", f"{target.guard}.sql", guard_file(job, target, chain))
     if text := range_test_file(job, target):
         yield File("macro-paths", f"test_{target.range_test}.sql", text)
+    if text := band_test_file(job, target):
+        yield File("macro-paths", f"test_{target.band_test}.sql", text)
     if text := labels_test_file(job, target, reference):
         yield File("test-paths", f"{target.name}_knows_its_labels.sql", text)
     if target.reference is not None:

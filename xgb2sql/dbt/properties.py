@@ -1,4 +1,4 @@
-"""The properties file, with descriptions and data tests, and the one test that dbt lacks."""
+"""The properties file, with descriptions and data tests, and the generic tests that it names."""
 
 import json
 import re
@@ -9,6 +9,7 @@ from xgb2sql.common.text import suggest
 from xgb2sql.dbt.chain import HASH_COLUMN, TIME_COLUMN, VERSION_COLUMN, PartModel, added_columns
 from xgb2sql.dbt.jinja import template
 from xgb2sql.dbt.target import RECORD, Target
+from xgb2sql.ir.explanation import Explanation
 from xgb2sql.ir.model import Link
 from xgb2sql.ir.outputs import Output, Role
 from xgb2sql.options import as_tuple
@@ -85,10 +86,20 @@ def _prose(text: str) -> str:
 def range_test_file(job: Job, target: Target) -> str | None:
     if not job.scorer.gives_probabilities:
         return None
+    return _generic_test(target.range_test, "BETWEEN 0 AND 1")
+
+
+def band_test_file(job: Job, target: Target) -> str | None:
+    """In place of dbt's accepted_values, which does not escape the values."""
+    names = ", ".join(job.dialect.label(band.name) for band in job.scorer.bands)
+    return _generic_test(target.band_test, template(f"IN ({names})")) if names else None
+
+
+def _generic_test(name: str, condition: str) -> str:
     return (
-        f"{{% test {target.range_test}(model, column_name) %}}\n"
+        f"{{% test {name}(model, column_name) %}}\n"
         "SELECT * FROM {{ model }}\n"
-        "WHERE NOT ({{ column_name }} BETWEEN 0 AND 1)\n"
+        f"WHERE NOT ({{{{ column_name }}}} {condition})\n"
         "{% endtest %}\n"
     )
 
@@ -138,10 +149,14 @@ def _columns(job: Job, target: Target) -> list[dict[str, Any]]:
 def _tests(job: Job, target: Target, output: Output) -> list[str]:
     present = [] if output.optional else ["not_null"]
     in_range = output.role is Role.SCORE and job.scorer.gives_probabilities
-    return present + [target.range_test] * in_range
+    return (
+        present + [target.range_test] * in_range + [target.band_test] * (output.role is Role.BAND)
+    )
 
 
 def _meaning(job: Job, output: Output) -> str:
+    if output.role is Role.REASON and job.explanation:
+        return _reason(job, job.explanation)
     if output.description:
         return output.description
     if output.role is Role.SCORE:
@@ -156,6 +171,15 @@ def _score(job: Job, output: int) -> str:
         label = job.scorer.classes[output if job.scorer.scores > 1 else -1]
         return f"The probability of class {label}."
     return f"The model's prediction{f' for output {output}' if job.scorer.scores > 1 else ''}."
+
+
+def _reason(job: Job, explanation: Explanation) -> str:
+    score = "the probability of the predicted class"
+    if explanation.output is not None:
+        score = "the" + _score(job, explanation.output).removeprefix("The").removesuffix(".")
+    verb = "raise" if explanation.direction > 0 else "lower"
+    unless = f", or unless {job.options.explain_where}" if explanation.where else ""
+    return f"One of the columns that most {verb} {score}, in order. NULL if too few do{unless}."
 
 
 def _class(job: Job) -> str:

@@ -148,7 +148,7 @@ def _entry(given: Mapping[str, Any]) -> Entry:
             with suppress(ValueError, TypeError):  # in quotes, or 1e-3, which YAML takes for text
                 entry[key] = list(map(number, value)) if isinstance(value, list) else number(value)
         if Mapping in types and as_text and isinstance(value, dict):
-            for inner in (k for k, item in entry[key].items() if not isinstance(item, str)):
+            for inner in (k for k, item in entry[key].items() if not _is_words(key, item)):
                 raise Xgb2SqlError(f"{inner!r} under {key} is not text. Write it in quotes.")
     if entry.get("model") is None:
         raise Xgb2SqlError("It lacks its file. Add model: FILE.")
@@ -188,6 +188,11 @@ def _types(hint: Any) -> set[Any]:
 
 def _is_text(key: str) -> bool:
     return not _types(KEYS[key].hint) & {bool, int, float} and key not in ("config", "categories")
+
+
+def _is_words(key: str, value: Any) -> bool:
+    """A reason's label may be a mapping of texts, which is checked where it is used."""
+    return isinstance(value, str) or (key == "reason_labels" and isinstance(value, dict))
 
 
 def _takes_one(hint: Any) -> bool:

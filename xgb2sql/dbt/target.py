@@ -122,3 +122,7 @@ class Target(TargetOptions):
     @property
     def range_test(self) -> str:
         return f"{self.name}_is_probability"
+
+    @property
+    def band_test(self) -> str:
+        return f"{self.name}_is_band"

@@ -5,7 +5,7 @@ import hashlib
 import json
 import math
 from collections.abc import Mapping
-from dataclasses import fields, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -20,10 +20,12 @@ from xgb2sql.ir.fingerprint import fingerprint
 from xgb2sql.ir.formulas import Formulas, Preparation, from_spelling, spelled
 from xgb2sql.ir.scorer import Cut, Scorer
 from xgb2sql.options import ModelOptions, as_names
+from xgb2sql.options.declaration import declared
+from xgb2sql.options.model import SavedOptions
 
 MARK = "xgb2sql_predictor"  # the first key, whose value is the format's version
 VERSION = 2  # which adds traced code and NEW_OPTIONS. A file without them is written as version 1.
-NEW_OPTIONS = {"points", "bands"}
+NEW_OPTIONS = {"points", "bands", "contributions", "reasons"}
 ANSWERS = ("values", "margins", "classes")  # the keys for the fields of Predictions
 PREDICTOR = Kind("a saved predictor", start=rf'\{{\s*"{MARK}"')
 NOT_FINITE = "not_finite"  # JSON has no infinity or NaN, so they are {"not_finite": "inf"}
@@ -68,7 +70,7 @@ def _restored(value: Any) -> Any:
 
 
 def _origin(document: dict[str, Any], origin: str, given: ModelOptions) -> Origin:
-    stored, pipeline = ModelOptions(**document["options"]), document["pipeline"]
+    stored, pipeline = SavedOptions(**document["options"]), document["pipeline"]
     options = given.over(stored)
     if pipeline:  # its options were settled when it was saved
         options = stored if pipeline.get("is_bare") else ModelOptions()
@@ -164,7 +166,8 @@ def _plain(value: Any) -> Any:
 
 
 def _options(given: ModelOptions, scorer: Scorer) -> dict[str, Any]:
-    options = {field.name: getattr(given, field.name) for field in fields(given)}
+    options = {name: getattr(given, name) for name in declared(ModelOptions)}
+    options |= scorer.explain_options
     # What may have come from another file, or as any kind of list.
     options["categories"] = {f.name: f.labels for f in scorer.model.features if f.labels} or None
     options["dummies"] = as_names(given.dummies) or None

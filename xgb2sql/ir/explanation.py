@@ -2,8 +2,17 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import NamedTuple
 
 BASELINE = "contribution_baseline"
+
+
+class WhenMissing(NamedTuple):
+    """On a row that lacks a value in any of these columns, these features count for other words."""
+
+    words: str
+    features: tuple[int, ...]
+    columns: tuple[int, ...]
 
 
 @dataclass(frozen=True)
@@ -16,6 +25,13 @@ class Explanation:
     direction: int  # 1 if what raises the margin is a reason, -1 if what lowers it
     output: int | None  # whose margin; None for that of the predicted class
     where: str | None  # the user's SQL for the rows to explain
+    when_missing: tuple[WhenMissing, ...] = ()
+    without_words: tuple[str, ...] = ()  # the columns that a reason shows by their names
+
+    @property
+    def words(self) -> list[str]:
+        """All that a reason can say. Of two that push alike, the earlier one comes first."""
+        return list(dict.fromkeys([*self.reasons, *(each.words for each in self.when_missing)]))
 
     @property
     def contribution_names(self) -> list[str]:

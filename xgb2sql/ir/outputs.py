@@ -4,6 +4,7 @@ import enum
 from collections.abc import Iterable, Sequence
 from typing import Literal, NamedTuple
 
+from xgb2sql.ir.decisions import Points
 from xgb2sql.ir.explanation import Explanation
 from xgb2sql.ir.model import Link
 from xgb2sql.ir.scorer import Scorer
@@ -43,19 +44,36 @@ def outputs_of(scorer: Scorer, margin: bool) -> list[Output]:
         names = each("predicted_class", scorer.scores if scorer.multi_label else 1)
         outputs += [Output(name, Role.CLASS, "TEXT" if is_text else "BIGINT") for name in names]
     if scorer.points:
-        outputs.append(Output("points", Role.POINTS))
+        outputs.append(Output("points", Role.POINTS, description=_scale(scorer, scorer.points)))
     if scorer.bands:
         is_partial = scorer.bands[-1].bound is not None
-        outputs.append(Output("band", Role.BAND, "TEXT", optional=is_partial))
+        outputs.append(
+            Output("band", Role.BAND, "TEXT", _bounds(scorer, outputs[0].name), is_partial)
+        )
     if margin:
         outputs += [Output(name, Role.MARGIN) for name in each("margin", scorer.model.outputs)]
     return outputs
 
 
+def _scale(scorer: Scorer, points: Points) -> str:
+    label, more = scorer.classes[-1] if scorer.classes else 1, points.to_double > 0
+    return (
+        f"{points.base:.9g} at odds of {points.odds:.9g} to 1 against class {label}, and "
+        f"{abs(points.to_double):.9g} {'more' if more else 'fewer'} each time those odds double."
+    )
+
+
+def _bounds(scorer: Scorer, score: str) -> str:
+    bounded = [f"{name} from {bound:.9g}" for name, bound in scorer.bands if bound is not None]
+    rest = "NULL" if len(bounded) == len(scorer.bands) else scorer.bands[-1].name
+    return (
+        f"By {'points' if scorer.points else score}: {', '.join(bounded)}, and {rest} below that."
+    )
+
+
 def explaining(explanation: Explanation) -> list[Output]:
     """The output columns of an explanation. They come after the scores."""
     share = "A SHAP value, or the baseline. Together they sum to the margin."
-    reason = "One of the columns that push the score most, in order. NULL if too few do."
     partial = explanation.where is not None
     outputs = [
         Output(name, Role.CONTRIBUTION, description=share, optional=partial)
@@ -63,7 +81,7 @@ def explaining(explanation: Explanation) -> list[Output]:
     ]
     for words, amount in explanation.reason_names:
         outputs += (
-            Output(words, Role.REASON, "TEXT", reason, optional=True),
+            Output(words, Role.REASON, "TEXT", optional=True),
             Output(amount, Role.REASON_CONTRIBUTION, "DOUBLE", f"What {words} adds.", True),
         )
     return outputs

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from xgb2sql.ir.columns import Column
 from xgb2sql.ir.decisions import Band, Points
@@ -46,6 +46,8 @@ class Scorer:
         default_factory=dict
     )  # the options, by keyword
     remarks: tuple[str, ...] = ()
+    # The options for explanations that were given to compile, by keyword. A job starts from them.
+    explain_options: Mapping[str, Any] = field(default_factory=dict)
 
     @property
     def intercepts(self) -> tuple[float, ...]:

@@ -6,6 +6,7 @@ from typing import Any, Literal, TypeAlias
 
 from xgb2sql.common.errors import Xgb2SqlError
 from xgb2sql.options.declaration import PYTHON_ONLY, SCORING, Options, option
+from xgb2sql.options.sql import ExplainOptions
 from xgb2sql.options.values import (
     FilePath,
     Names,
@@ -155,3 +156,7 @@ class ModelOptions(Options):
         given = {f.name: v for f in fields(self) if (v := getattr(self, f.name)) is not f.default}
         sampling = dict.fromkeys(("train_rate", "true_rate", "negative_fraction"))
         return replace(saved, **(sampling | given if sampling.keys() & given else given))
+
+
+class SavedOptions(ExplainOptions, ModelOptions):
+    """All the options that a saved predictor can hold."""

@@ -1,9 +1,13 @@
 """The options of the SQL: where the query runs, what it returns, and what is created from it."""
 
 from collections.abc import Mapping
-from typing import Literal, TypeAlias
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Literal, TypeAlias
 
-from xgb2sql.options.declaration import SCORING, Options, option
+from xgb2sql.common.errors import Xgb2SqlError
+from xgb2sql.common.json_files import read_json
+from xgb2sql.options.declaration import SCORING, Options, declared, option
 from xgb2sql.options.values import FilePath, Names, as_names, require_positive
 
 Quote: TypeAlias = Literal["auto", "always", "never", "columns"]
@@ -57,19 +61,20 @@ class QueryOptions(Options):
 class ExplainOptions(Options):
     """Why each row has its score."""
 
-    contributions: bool = option(
+    contributions: bool | None = option(
         EXPLAINING,
         "Add each input column's SHAP value, and the baseline. They sum to the margin.",
-        default=False,
     )
     reasons: int | None = option(
         EXPLAINING,
-        "Add so many of the columns that raise the score most, each with its contribution.",
+        "Add so many of the columns that raise the score most, each with its contribution. "
+        "With 0, leave out the explanations that a predictor has saved.",
         "N",
     )
-    reason_labels: FilePath | Mapping[str, str] | None = option(
+    reason_labels: FilePath | Mapping[str, str | Mapping[str, str]] | None = option(
         EXPLAINING,
-        'Words for the reasons, as {"column": "words"}. Columns with the same words are summed.',
+        'Words for the reasons, as {"column": "words"} or {"column": {"text": "words", "missing": '
+        '"words"}}. Columns with the same words are summed.',
         "FILE",
     )
     reason_direction: Literal["up", "down"] | None = option(
@@ -81,6 +86,26 @@ class ExplainOptions(Options):
     explain_where: str | None = option(
         EXPLAINING, "Explain only the rows that meet this condition on the score columns.", "SQL"
     )
+
+    def labels(self) -> Mapping[str, Any] | None:
+        """The words for the reasons, read from their file if they are in one."""
+        if self.reason_labels is None or isinstance(self.reason_labels, Mapping):
+            return self.reason_labels
+        if not isinstance(labels := read_json(path := Path(self.reason_labels)), dict):
+            raise Xgb2SqlError(f'{path} should be of the form {{"column": "words", ...}}.')
+        return labels
+
+    @property
+    def stated(self) -> dict[str, Any]:
+        """By keyword, the options for explanations that are given."""
+        return {k: v for k in declared(ExplainOptions) if (v := getattr(self, k)) is not None}
+
+    def with_saved(self, saved: Mapping[str, Any]) -> dict[str, Any]:
+        """The stated options, and the saved ones unless the stated ones turn explanations off."""
+        if saved and self.reasons == 0:
+            return replace(self, reasons=None).stated
+        merged = {**saved, **self.stated}
+        return merged if merged.get("contributions") or merged.get("reasons") else self.stated
 
 
 class JitOptions(Options):
@@ -139,7 +164,7 @@ class SqlOptions(JitOptions, ExplainOptions, QueryOptions):
     )
 
     def __post_init__(self) -> None:
-        require_positive(max_bytes=self.max_bytes, reasons=self.reasons, min_rows=self.min_rows)
+        require_positive(max_bytes=self.max_bytes, min_rows=self.min_rows)
 
     @property
     def keeps_table(self) -> bool:

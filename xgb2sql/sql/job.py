@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import astuple, dataclass, replace
 from functools import cached_property
+from typing import Any
 
 from xgb2sql.ir.explanation import Explanation
 from xgb2sql.ir.fingerprint import fingerprint
@@ -20,6 +21,13 @@ class Job:
     scorer: Scorer
     options: SqlOptions
 
+    def __post_init__(self) -> None:
+        """The scorer's options for explanations move to the job's, where all code reads them."""
+        if saved := self.scorer.explain_options:
+            merged: dict[str, Any] = {"reasons": None} | self.options.with_saved(saved)
+            object.__setattr__(self, "options", replace(self.options, **merged))
+            object.__setattr__(self, "scorer", replace(self.scorer, explain_options={}))
+
     @cached_property
     def dialect(self) -> Dialect:
         return load_dialect(self.options.dialect, self.options.quote)
@@ -33,7 +41,9 @@ class Job:
         """The fingerprint, which explanations extend, since they can change while scores do not."""
         if not self.explanation:
             return self.fingerprint
-        return f"{self.fingerprint}-{digest([*astuple(self.explanation), *self.terms.lines])[:6]}"
+        # Users store it, so the words for missing values enter only where there are any.
+        *facts, when_missing, _ = astuple(self.explanation)
+        return f"{self.fingerprint}-{digest([*facts, *when_missing, *self.terms.lines])[:6]}"
 
     @cached_property
     def outputs(self) -> list[Output]:

@@ -133,7 +133,7 @@ def make_check(compiled: Compiled, job: Job, part: Part) -> Check:
         oracle, judge = oracle_for(compiled), Judge(scorer, job.explanation)
         shares = oracle.contributions(Batch(rows, len(reached)))
         judge.require_sound(shares, oracle.predict(Batch(rows, len(reached))).margins)
-        explained = _explanations(judge, shares, wanted, unscored)
+        explained = _explanations(judge, rows, shares, wanted, unscored)
         more = _expectations(explained, unscored, True, dialect, len(wanted))
         expected, errors, agreed = expected | more[0], errors + more[2], more[1]
         if chosen := job.explanation.where:
@@ -165,12 +165,15 @@ def _unchanged_in(dialect: Dialect, probes: Probes) -> Probes:
     return replace(probes, rows=[row for row in probes.rows if changed.isdisjoint(row.items())])
 
 
-def _explanations(judge: Judge, shares: Array, scores: Answers, unscored: Array) -> Answers:
+def _explanations(
+    judge: Judge, rows: dict[int, list[Value]], shares: Array, scores: Answers, unscored: Array
+) -> Answers:
     """Nothing is expected of a row whose class, and so whose margin to explain, is in doubt."""
     classes, unknown = np.zeros(len(shares), int), unscored
     if judge.explanation.output is None and isinstance(found := scores["predicted_class"], Classes):
         classes, unknown = found.expected, unscored | (found.tied.sum(axis=1) > 1)
-    return judge.answers(np.where(unknown[:, np.newaxis, np.newaxis], np.nan, shares), classes)
+    known = np.where(unknown[:, np.newaxis, np.newaxis], np.nan, shares)
+    return judge.answers(rows, known, classes)
 
 
 def _all(conditions: list[str]) -> str:
@@ -201,7 +204,8 @@ def _expectations(
             errors.append(f"COALESCE(ABS({actual} - {want}), {zero})")
         else:
             expected[want] = _class_literals(answer, unscored, dialect)
-            conditions.append(f"({want} IS NULL OR {actual} = {want})")
+            found = f"COALESCE({actual}, '')" if None in answer.labels else actual
+            conditions.append(f"({want} IS NULL OR {found} = {want})")
         if are_outputs and unscored.any():
             expected[UNSCORED] = [str(flag).upper() for flag in unscored.tolist()]
             conditions.append(f"(NOT {UNSCORED} OR {actual} IS NULL)")
@@ -241,8 +245,8 @@ def _number_literals(answer: Numbers, dialect: Dialect) -> tuple[list[str], list
 
 
 def _class_literals(answer: Classes, unscored: Array, dialect: Dialect) -> list[str]:
-    """No answer is expected where classes tie."""
+    """No answer is expected where classes tie. An empty text stands for no band, or no reason."""
     null = dialect.cast("NULL", "BIGINT" if isinstance(answer.labels[0], int) else "TEXT")
     pairs = zip(answer.expected, unscored | (answer.tied.sum(axis=1) > 1), strict=True)
-    labels = (None if tie else answer.labels[position] for position, tie in pairs)
-    return [null if label is None else dialect.label(label) for label in labels]
+    literals = ["''" if label is None else dialect.label(label) for label in answer.labels]
+    return [null if tie else literals[position] for position, tie in pairs]

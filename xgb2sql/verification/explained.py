@@ -1,7 +1,7 @@
 """What the contributions and reasons should be, given xgboost's pred_contribs."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -9,9 +9,13 @@ from typing import Any
 import numpy as np
 
 from xgb2sql.common.errors import Xgb2SqlError
+from xgb2sql.ir import float32
+from xgb2sql.ir.columns import Value
 from xgb2sql.ir.evaluation import Array
 from xgb2sql.ir.explanation import Explanation
+from xgb2sql.ir.features import evaluator
 from xgb2sql.ir.float32 import ROUNDOFF
+from xgb2sql.ir.formulas import Input, Number
 from xgb2sql.ir.model import Node, Split, depth
 from xgb2sql.ir.scorer import Scorer
 from xgb2sql.verification.answers import Answers, Classes, Numbers
@@ -35,8 +39,10 @@ class Judge:
     scorer: Scorer
     explanation: Explanation
 
-    def answers(self, contributions: Array, classes: Array) -> Answers:
-        """`contributions` are the oracle's, and `classes` the predicted ones, by position."""
+    def answers(
+        self, values: Mapping[int, Sequence[Value]], contributions: Array, classes: Array
+    ) -> Answers:
+        """For raw rows, the oracle's contributions, and the predicted classes by position."""
         explanation, rows = self.explanation, np.arange(len(contributions))
         outputs = classes if explanation.output is None else np.full(len(rows), explanation.output)
         shares = contributions[rows, outputs]
@@ -52,8 +58,21 @@ class Judge:
             numbers = *columns, Numbers(baseline.expected + shifts, baseline.tolerance)
             found |= zip(explanation.contribution_names, numbers, strict=True)
         if explanation.places:
-            found |= self._reasons([*map(summed, explanation.reasons.values()), summed([])])
+            groups = self._by_words(shares, values)
+            sums = [self._sum(group, self._noise[outputs]) for group in groups]
+            found |= self._reasons([*sums, summed([])])
         return found
+
+    def _by_words(self, shares: Array, values: Mapping[int, Sequence[Value]]) -> list[Array]:
+        """For each of the words, the contributions that count for it, as rows by features."""
+        usual, groups = shares.copy(), {words: list[Array]() for words in self.explanation.words}
+        for words, features, columns in self.explanation.when_missing:
+            lacks = np.any([_is_missing(self.scorer, i, values[i]) for i in columns], axis=0)
+            groups[words].append(shares[:, features] * lacks[:, np.newaxis])
+            usual[:, features] *= ~lacks[:, np.newaxis]
+        for words, features in self.explanation.reasons.items():
+            groups[words].append(usual[:, features])
+        return list(map(np.hstack, groups.values()))
 
     def require_sound(self, contributions: Array, margins: Array | None) -> None:
         """Refuse reference contributions that do not add up to their own margin."""
@@ -75,7 +94,7 @@ class Judge:
 
     def _reasons(self, sums: list[Numbers]) -> Answers:
         """The last sum is 0, for no reason. Sums within the tolerance may change places."""
-        direction, labels = self.explanation.direction, (*self.explanation.reasons, None)
+        direction, labels = self.explanation.direction, (*self.explanation.words, None)
         pushes = direction * np.column_stack([total.expected for total in sums])
         tolerance = np.max([total.tolerance for total in sums], axis=0)
         order, rows = np.argsort(-pushes, axis=1, kind="stable"), np.arange(len(pushes))
@@ -97,6 +116,16 @@ class Judge:
             squares[tree.output] += ((depth(tree.root) + 1) * max(_sizes(tree.root))) ** 2
         roots: Array = np.sqrt(squares)
         return roots
+
+
+def _is_missing(scorer: Scorer, index: int, values: Sequence[Value]) -> Array:
+    reading, evaluate = scorer.reading(index), evaluator(scorer, {index: values}, len(values))
+    numbers = evaluate(reading if isinstance(reading, Number) else Input(index))
+    absent: Array = np.isnan(numbers)
+    if (missing := scorer.missing_in(index)) is not None and not scorer.columns[index].labels:
+        low, high = float32.rounding_interval(missing)
+        absent |= (low <= numbers) & (numbers <= high)
+    return absent
 
 
 def _sizes(node: Node) -> Iterable[float]:

@@ -46,7 +46,7 @@ class Tally:
         if self.judge and contributions is not None:
             self.judge.require_sound(contributions, predictions.margins)
             for results in variants:
-                cases += self._explanations(results, contributions, scores, unscored)
+                cases += self._explanations(values, results, contributions, scores, unscored)
 
         wrong, tied = np.zeros(rows, bool), np.zeros(rows, bool)
         for name, answer, actual, absent in cases:
@@ -72,7 +72,12 @@ class Tally:
         self.without_score += int(unscored.sum())
 
     def _explanations(
-        self, results: Results, contributions: Array, scores: Answers, unscored: Array
+        self,
+        values: Mapping[int, Sequence[Any]],
+        results: Results,
+        contributions: Array,
+        scores: Answers,
+        unscored: Array,
     ) -> list[tuple[str, Numbers | Classes, Sequence[Any], Array]]:
         """They are of the class that this variant chose, which is itself checked as a score."""
         if not self.judge or CHOSEN not in results:
@@ -81,7 +86,7 @@ class Tally:
         if isinstance(answer := scores.get("predicted_class"), Classes):
             classes = answer.positions(results["predicted_class"])
         absent = unscored | ~np.array(results[CHOSEN], bool)
-        found = self.judge.answers(contributions, classes)
+        found = self.judge.answers(values, contributions, classes)
         return [(name, answer, results[name], absent) for name, answer in found.items()]
 
     def _compare_numbers(self, answer: Numbers, actual: Sequence[Any], unscored: Array) -> Array:

@@ -1,31 +1,27 @@
 """From the options to an Explanation, or to the reason why there can be none."""
 
 from collections.abc import Mapping
-from pathlib import Path
-from typing import Any
 
 import sqlglot
 from sqlglot import exp
 
 from xgb2sql.common.errors import Xgb2SqlError, flag
-from xgb2sql.common.json_files import read_json
 from xgb2sql.common.text import counted, listed, suggest
-from xgb2sql.ir.explanation import Explanation
+from xgb2sql.ir.explanation import Explanation, WhenMissing
 from xgb2sql.ir.model import splits
 from xgb2sql.ir.outputs import outputs_of
 from xgb2sql.ir.scorer import Scorer
 from xgb2sql.options import SqlOptions
+from xgb2sql.options.values import require_positive
 from xgb2sql.sql.syntax.dialect import Dialect, storable
+
+LABEL_KEYS = ("text", "missing")
 
 
 def requested(scorer: Scorer, options: SqlOptions, dialect: Dialect) -> Explanation | None:
     _check_usage(options)
     if not options.contributions and not options.reasons:
         return None
-    if dialect.row_key is None:
-        raise Xgb2SqlError(
-            f"xgb2sql writes no contributions or reasons for {dialect.title}. {_leave_out()}"
-        )
     _check_exact(scorer)
     features = {
         column.name: tuple(scorer.features_of[index])
@@ -42,9 +38,14 @@ def requested(scorer: Scorer, options: SqlOptions, dialect: Dialect) -> Explanat
             f"{counted(len(_names(scorer)), 'input column')}. Ask for fewer."
         )
     labels, reasons = _labels(scorer, options), dict[str, tuple[int, ...]]()
+    when_missing = []
     for name, made in features.items():
-        words = labels.get(name, name)
+        label = labels.get(name, {})
+        words = label.get("text", name)
         reasons[words] = (*reasons.get(words, ()), *made)
+        if made and label.get("missing", words) != words:
+            columns = sorted({column for feature in made for column in scorer.columns_of(feature)})
+            when_missing += [WhenMissing(label["missing"], made, tuple(columns))] if columns else []
     explanation = Explanation(
         contributions=features if options.contributions else None,
         reasons={words: own for words, own in reasons.items() if own},
@@ -52,9 +53,21 @@ def requested(scorer: Scorer, options: SqlOptions, dialect: Dialect) -> Explanat
         direction=-1 if options.reason_direction == "down" else 1,
         output=_output(scorer, options.explain_output),
         where=_condition(scorer, options, dialect),
+        when_missing=tuple(when_missing),
+        without_words=tuple(
+            name for name, made in features.items() if made and "text" not in labels.get(name, {})
+        ),
     )
     _check_names(explanation, dialect)
     return explanation
+
+
+def require_support(dialect: Dialect) -> None:
+    if dialect.row_key is None:
+        raise Xgb2SqlError(
+            f"xgb2sql writes no contributions or reasons for {dialect.title}. {_leave_out()} If "
+            f"the predictor has saved them, pass {flag('reasons', 0)}."
+        )
 
 
 def _leave_out() -> str:
@@ -66,6 +79,7 @@ def _names(scorer: Scorer) -> list[str]:
 
 
 def _check_usage(options: SqlOptions) -> None:
+    require_positive(reasons=options.reasons)
     explains = options.contributions or options.reasons
     for keyword, is_met, needed in (
         ("reason_labels", options.reasons, flag("reasons", "N")),
@@ -158,29 +172,26 @@ def _condition(scorer: Scorer, options: SqlOptions, dialect: Dialect) -> str | N
     return dialect.escaped(dialect.sql(parsed))
 
 
-def _labels(scorer: Scorer, options: SqlOptions) -> Mapping[str, str]:
-    given = options.reason_labels
-    if given is None:
-        return {}
-    labels = given if isinstance(given, Mapping) else _read_labels(Path(given))
-    names = _names(scorer)
-    for name, words in labels.items():
+def _labels(scorer: Scorer, options: SqlOptions) -> dict[str, Mapping[str, str]]:
+    """By column, its words under `text`, `missing` or both."""
+    names, labels = _names(scorer), {}
+    for name, given in (options.labels() or {}).items():
         if name not in names:
             raise Xgb2SqlError(
                 f"{flag('reason_labels')}: there is no input column {name!r}. "
                 f"{suggest(str(name), names)}"
             )
-        if not isinstance(words, str) or not words.strip():
-            raise Xgb2SqlError(
-                f"{flag('reason_labels')} has {words!r} for {name!r}. Give it some words."
-            )
-    return labels
-
-
-def _read_labels(path: Path) -> Mapping[str, Any]:
-    labels = read_json(path)
-    if not isinstance(labels, dict):
-        raise Xgb2SqlError(f'{path} should be of the form {{"column": "words", ...}}.')
+        labels[name] = given if isinstance(given, Mapping) and given else {"text": given}
+        for key, words in labels[name].items():
+            if key not in LABEL_KEYS:
+                raise Xgb2SqlError(
+                    f"{flag('reason_labels')} has the key {key!r} for {name!r}. "
+                    f"{suggest(str(key), LABEL_KEYS)}"
+                )
+            if not isinstance(words, str) or not words.strip():
+                raise Xgb2SqlError(
+                    f"{flag('reason_labels')} has {words!r} for {name!r}. Give it some words."
+                )
     return labels
 
 

@@ -8,18 +8,22 @@ The user's rows need no key. The dialect's `row_key` says what stands in for one
   That holds however often the engine reads the rows, and in whatever order.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from sqlglot import exp
 
 from xgb2sql.ir import float32
 from xgb2sql.ir.explanation import BASELINE, Explanation
+from xgb2sql.ir.formulas import Number
 from xgb2sql.ir.model import Feature
+from xgb2sql.ir.scorer import Scorer
 from xgb2sql.passes.twigs import FIRST_BIN, MISSING_BIN, Bins
-from xgb2sql.sql.explain.subquery import add_results, add_terms
+from xgb2sql.sql.explain.request import require_support
+from xgb2sql.sql.explain.subquery import MISSING, add_results, add_terms
 from xgb2sql.sql.explain.tables import lines_of, stored_lines
 from xgb2sql.sql.job import Job
 from xgb2sql.sql.parts import Part
+from xgb2sql.sql.query.columns import cleaned, number_in
 from xgb2sql.sql.query.inputs import features
 from xgb2sql.sql.syntax.dialect import Dialect, raw
 from xgb2sql.sql.syntax.names import PREFIX, Names
@@ -32,9 +36,12 @@ ALIAS = f"{PREFIX}explained"
 
 class ExplanationWriter:
     def __init__(self, job: Job, explanation: Explanation, stages: Stages, scores: list[str]):
+        require_support(job.dialect)
         self.job, self.explanation, self.stages, self.scores = job, explanation, stages, scores
         self.dialect, self.names = job.dialect, stages.names
         self.output = self.names.new("output")  # the margin to explain, or NULL for none
+        # A text with 1 or 0 for each column that has words for a missing value, if any has.
+        self.missing = [self.names.new("missing")] if explanation.when_missing else []
 
     def write(self, values: Mapping[int, str], part: Part, tables: Sequence[str]) -> list[Stage]:
         """`values` has the raw columns, which the stage with the scores has carried along."""
@@ -69,6 +76,7 @@ class ExplanationWriter:
         scorer, terms, stages = self.job.scorer, self.job.terms, self.stages
         whole = Part(scorer.model, range(len(scorer.model.trees)), last=False)
         carried = unchanged(self.scores) | {self.output: self._chosen_output()}
+        carried |= {name: self._missing_flags(values) for name in self.missing}
         found = features(scorer, whole, values, carried, stages)
         described = {index: found.model.features[index] for index in terms.features}
         named = {
@@ -103,6 +111,13 @@ class ExplanationWriter:
         conditions += [f"({explanation.where})"] if explanation.where else []
         return f"CASE WHEN {' AND '.join(conditions)} THEN {output} END" if conditions else output
 
+    def _missing_flags(self, values: Mapping[int, str]) -> str:
+        flags = []
+        for each in self.explanation.when_missing:
+            tests = (_is_missing(self.job.scorer, i, values[i], self.dialect) for i in each.columns)
+            flags.append(f"CASE WHEN {' OR '.join(tests)} THEN '1' ELSE '0' END")
+        return self.dialect.concat(*flags)
+
     def _join(
         self, inputs: list[str], results: list[str], part: Part, tables: Sequence[str]
     ) -> tuple[Lines, list[str]]:
@@ -112,9 +127,10 @@ class ExplanationWriter:
         add_terms(inner, terms, stored if part.term_tables else lines_of(terms.lines, dialect))
         chosen = f"WHERE {self.output} IS NOT NULL"
 
-        def row(output: str, values: list[str]) -> dict[str, str]:
-            array = exp.Array(expressions=list(map(raw, values)))
-            return {"output": output, "inputs": dialect.sql(array)}
+        def row(read: Callable[[str], str]) -> dict[str, str]:
+            array = exp.Array(expressions=[raw(read(name)) for name in inputs])
+            flags = {MISSING: read(*self.missing)} if self.missing else {}
+            return {"output": read(self.output), "inputs": dialect.sql(array), **flags}
 
         def subquery(key: list[str]) -> Lines:
             add_results(inner, self.explanation, terms, key, results)
@@ -124,11 +140,11 @@ class ExplanationWriter:
             return indented(query.lines)
 
         if dialect.row_key == "none":
-            inner.add("rows", row(self.output, inputs), True, relation="", clauses=(chosen,))
+            inner.add("rows", row(str), True, relation="", clauses=(chosen,))
             return ("CROSS JOIN LATERAL (", *subquery([]), f") AS {ALIAS}"), []
 
         own, key = self._add_key(inputs), self.names.new("explained_key")
-        grouped = row(f"MIN({self.output})", [f"MIN({name})" for name in inputs])
+        grouped = row("MIN({})".format)
         clauses = chosen, "GROUP BY 1"
         if dialect.row_key == "bins":  # Spark would copy the trees into a WHERE, many times over
             clauses = "GROUP BY 1", f"HAVING MIN({self.output}) IS NOT NULL"
@@ -139,7 +155,8 @@ class ExplanationWriter:
 
     def _add_key(self, inputs: list[str]) -> str:
         name, is_number = self.names.new("key"), self.dialect.row_key == "number"
-        parts = (self.dialect.cast(x, "TEXT") for x in [f"COALESCE({self.output}, -1)", *inputs])
+        numbers = f"COALESCE({self.output}, -1)", *inputs
+        parts = *(self.dialect.cast(number, "TEXT") for number in numbers), *self.missing
         # For a key that might be NULL, Spark adds a filter, and never finishes planning it.
         text = "COALESCE(CONCAT({}), '')".format(", ',', ".join(parts))
         sql = "ROW_NUMBER() OVER ()" if is_number else text
@@ -158,9 +175,17 @@ class ExplanationWriter:
         return f"{offset} + {baseline}" if offset else baseline
 
     def _words(self, reason: str) -> str:
-        labels = map(self.dialect.label, self.explanation.reasons)
+        labels = map(self.dialect.label, self.explanation.words)
         cases = " ".join(f"WHEN {n} THEN {label}" for n, label in enumerate(labels, start=1))
         return self.dialect.cast(f"CASE {reason} {cases} END" if cases else "NULL", "TEXT")
+
+
+def _is_missing(scorer: Scorer, index: int, sql: str, dialect: Dialect) -> str:
+    """It tests the column and not its features, which an imputer may have filled."""
+    value = cleaned(scorer.columns[index], sql, scorer.missing_in(index), dialect)
+    if isinstance(reading := scorer.reading(index), Number):
+        value = number_in(reading, value, dialect)
+    return f"({value}) IS NULL"
 
 
 def _bin_of(value: str, feature: Feature, bins: Bins, skipped: str | None, dialect: Dialect) -> str:

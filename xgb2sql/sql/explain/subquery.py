@@ -1,11 +1,13 @@
 """The subquery that gives one row of contributions and reasons for each row to explain."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from xgb2sql.ir.explanation import Explanation
 from xgb2sql.sql.explain.shares import add_sums, group_by
 from xgb2sql.sql.explain.terms import Terms
 from xgb2sql.sql.syntax.stage import Stages
+
+MISSING = "missing_flags"  # a text, with 1 for each of `when_missing` that holds for the row
 
 
 def add_terms(stages: Stages, terms: Terms, lines: str) -> None:
@@ -32,7 +34,7 @@ def add_results(
     pairs = f"{of_rows} AS chosen CROSS JOIN {of_terms} AS terms"
     if explanation.output is None:
         pairs = f"{of_rows} AS chosen JOIN {of_terms} AS terms ON terms.output = chosen.output"
-    add_sums(stages, terms, pairs, key)
+    add_sums(stages, terms, pairs, [*key, MISSING] if explanation.when_missing else key)
     positions = {feature: place for place, feature in enumerate(terms.features, start=1)}
 
     def among(features: Iterable[int]) -> str:
@@ -44,7 +46,7 @@ def add_results(
         for features in (explanation.contributions or {}).values()
     ]
     if explanation.places:
-        _add_places(stages, explanation, list(map(among, explanation.reasons.values())), key)
+        _add_places(stages, explanation, among, key)
         pushes = f"push {'>' if explanation.direction > 0 else '<'} {dialect.number(0.0)}"
         for place in range(1, explanation.places + 1):
             results += (
@@ -57,13 +59,23 @@ def add_results(
 
 
 def _add_places(
-    stages: Stages, explanation: Explanation, tests: list[str], key: Sequence[str]
+    stages: Stages,
+    explanation: Explanation,
+    among: Callable[[Iterable[int]], str],
+    key: Sequence[str],
 ) -> None:
     """Each feature's row gets the number of its reason, and that reason's sum and place."""
-    cases = " ".join(f"WHEN {test} THEN {number}" for number, test in enumerate(tests, start=1))
+    numbers = {words: number for number, words in enumerate(explanation.words, start=1)}
+    tests = [
+        (words, f"{among(features)} AND SUBSTR({MISSING}, {place}, 1) = '1'")
+        for place, (words, features, _) in enumerate(explanation.when_missing, start=1)
+    ]
+    tests += ((words, among(features)) for words, features in explanation.reasons.items())
+    cases = " ".join(f"WHEN {test} THEN {numbers[words]}" for words, test in tests)
     stages.add("reasons", {"reason": f"CASE {cases} END"}, kept=["*"])
     push = f"SUM(contribution) OVER (PARTITION BY {', '.join([*key, 'reason'])})"
     is_alone = all(len(features) == 1 for features in explanation.reasons.values())
+    is_alone &= len(tests) == len(numbers)  # no words for a missing value are shared
     stages.add("pushes", {"push": "contribution" if is_alone else push}, kept=["*"])
     order = f"ORDER BY push{' DESC' if explanation.direction > 0 else ''}, reason"
     window = " ".join([*(f"PARTITION BY {column}" for column in key), order])

@@ -3,10 +3,12 @@
 import json
 import re
 import textwrap
+from collections.abc import Iterator
 
 from xgb2sql.common.errors import flag_of
 from xgb2sql.common.text import counted
 from xgb2sql.ir.explanation import Explanation
+from xgb2sql.ir.outputs import Role
 from xgb2sql.options import as_tuple
 from xgb2sql.sql.job import Job
 from xgb2sql.sql.parts import Part
@@ -30,6 +32,8 @@ def header(job: Job, part: Part, *remarks: str, columns: bool = True) -> str:
         lines += _columns_needed(job)
     for remark in job.scorer.remarks if columns else ():
         lines += textwrap.wrap(inert(remark), WIDTH, subsequent_indent="  ")
+    for meaning in _meanings(job) if part.last and columns else ():
+        lines += textwrap.wrap(inert(meaning), WIDTH, subsequent_indent="  ")
     if part.last and job.explanation and columns:
         lines += textwrap.wrap(_explained(job, job.explanation), WIDTH, subsequent_indent="  ")
     if part.compact and part.model.trees:
@@ -95,6 +99,15 @@ def _columns_needed(job: Job) -> list[str]:
     ):
         lines.append("Quoted names match case. For columns created unquoted, use --quote never.")
     return lines
+
+
+def _meanings(job: Job) -> Iterator[str]:
+    """What the name of an output column leaves open."""
+    for output in job.outputs:
+        if output.name == "probability" and job.scorer.classes != (0, 1):
+            yield f"probability is that of class {shown(job.scorer.classes[-1])}."
+        elif output.role is Role.POINTS:
+            yield f"points are {output.description}"
 
 
 def _explained(job: Job, explanation: Explanation) -> str:

@@ -6,6 +6,7 @@ from functools import partial
 
 from xgb2sql.common.errors import Xgb2SqlError, flag, note
 from xgb2sql.ir.scorer import Cut
+from xgb2sql.sql.explain.advice import advise_on_explanation
 from xgb2sql.sql.explain.tables import loads
 from xgb2sql.sql.job import Job
 from xgb2sql.sql.parts import Part
@@ -36,6 +37,8 @@ def advise(job: Job) -> None:
     """Give notes on options that may not do what they seem to."""
     advise_on_columns(job)
     publisher_for(job).advise_on_query()
+    if job.explanation:
+        advise_on_explanation(job, job.explanation)
     scorer = job.scorer
     by_default = scorer.cut == Cut() and not scorer.states_threshold
     if by_default and scorer.shifts and scorer.model.objective.binary:

@@ -6,6 +6,7 @@ from functools import cached_property
 from itertools import pairwise
 
 from xgb2sql.common.errors import Xgb2SqlError, flag
+from xgb2sql.ir.outputs import Role
 from xgb2sql.sql.job import Job
 from xgb2sql.sql.parts import Part, handover
 from xgb2sql.sql.query.source import Source
@@ -24,6 +25,8 @@ def scoring(job: Job, part: Part, source: Source) -> "Scoring":
             f"In place of '*', name each with {flag('keep')}, or keep a key and join the scores "
             "back."
         )
+    if source.keeps_all:
+        _require_own_names(job)
     stages = [stage for stage in scoring_stages(job, part, source) if stage.columns]
     width = len(job.options.kept) + max(len(stage.columns) for stage in stages)
     if (limit := job.dialect.max_columns) and width > limit:
@@ -32,6 +35,18 @@ def scoring(job: Job, part: Part, source: Source) -> "Scoring":
             f"{job.dialect.title} allows {limit:,}. Train a model with fewer."
         )
     return Scoring(job, part, source, stages)
+
+
+def _require_own_names(job: Job) -> None:
+    """The table has the model's input columns, and one of those may be called points or band."""
+    scorer = job.scorer
+    inputs = {c.name.lower() for index, c in scorer.used.items() if index not in scorer.expressions}
+    for output in job.outputs:
+        if output.role in (Role.POINTS, Role.BAND) and output.name in inputs:
+            raise Xgb2SqlError(
+                f"The input column {output.name!r} has the name of an output column, so "
+                f"{flag('keep', '*')} would give two. Name the columns to keep."
+            )
 
 
 @dataclass(frozen=True)
