@@ -98,7 +98,7 @@ def test_a_function_a_view_and_a_connection(engine):
     engine.run(
         xgb2sql.to_sql(case.booster, dialect="postgres", statement="function", name="f", **BOTH)
     )
-    call = "SELECT id, f.* FROM features, f(price, ratio, stamp, flag::int) AS f"
+    call = "SELECT id, f.* FROM features, f(price, ratio, stamp, flag) AS f"
     assert_decided(zoo.by_id(engine.run(call)), case.predict(), BANDS)
     assert xgb2sql.verify(case.booster, connection=engine.address, table="features", **BOTH).ok
 
@@ -231,6 +231,7 @@ def test_the_header_says_which_class_is_meant(cli, saved):
         ("binary", ["--bands", "A:half,B"], "'half'"),
         ("binary", ["--bands", "A:nan,B"], "finite"),
         ("binary", ["--bands", "A:0.5,"], "Give each a name"),
+        ("binary", ["--bands", "A" * 256 + ":0.5"], "Shorten it"),
         ("regression", ["--bands", ",".join(f"b{i}:{-i}" for i in range(1_001))], "limit"),
         ("binary", [*FLAGS, "--keep", "Band"], "name of an output column"),
     ],

@@ -13,7 +13,8 @@ from sklearn.pipeline import make_pipeline
 
 import xgb2sql
 from tests import explained, zoo
-from tests.conftest import explaining
+from tests.conftest import explaining, on
+from tests.test_statements import run_all, scores
 from xgb2sql.sql.explain import stages
 
 WORDS = {
@@ -51,6 +52,15 @@ def test_a_missing_value_has_its_own_words(engine):
     result = case.score(engine, **options)
     assert_worded(result, explained.contributions(case), case.rows.isna(), WORDS, 3)
     assert {"Nothing on file", "Affordability", "No date"} <= set(result["reason_1"])
+
+
+@on("duck", "postgres")
+def test_the_words_in_a_view_that_keeps_all_columns(engine):
+    case = with_gaps()
+    engine.load("features", case.table)
+    run_all(engine, case, statement="view", keep="*", reasons=2, reason_labels=WORDS)
+    assert list(scores(engine))[:5] == [*case.rows, "probability"]
+    assert_worded(scores(engine), explained.contributions(case), case.rows.isna(), WORDS, 2)
 
 
 @explaining

@@ -15,6 +15,7 @@ from xgb2sql.options.model import Bands
 from xgb2sql.options.values import parse_names
 
 MAX_BANDS = 1_000
+MAX_NAME = 255  # characters, past which MySQL's cast would cut a name short
 LARGEST, SMALLEST = 1e15, 1e-15  # for the three numbers of the points, so that nothing overflows
 
 
@@ -114,6 +115,11 @@ def _band(key: Any, bound: Any) -> Band:
     if key is None or not name or not name.isprintable():
         raise Xgb2SqlError(
             f"{flag('bands')} has a band named {key!r}. Give each a name, of printable characters."
+        )
+    if len(name) > MAX_NAME:
+        raise Xgb2SqlError(
+            f"{flag('bands')} has a name of {len(name):,} characters, and the limit is {MAX_NAME}. "
+            "Shorten it."
         )
     try:
         number = None if bound is None else float(bound)

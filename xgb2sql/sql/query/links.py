@@ -83,7 +83,8 @@ class LinkWriter:
         for name, bound in self.job.scorer.bands:
             test = "IS NOT NULL" if bound is None else f">= {self.dialect.number(bound)}"
             branches.append(f"WHEN {score} {test} THEN {self.dialect.label(name)}")
-        return f"CASE {' '.join(branches)} END"
+        # Without a cast, a table's column may be too narrow for the names of a later run.
+        return self.dialect.cast(f"CASE {' '.join(branches)} END", self.dialect.version_type)
 
     def _finished(self, linked: list[str], postprocessing: Formulas) -> list[str]:
         if linked != self.margins:
