@@ -13,6 +13,7 @@ import xgb2sql
 from tests import zoo
 from xgb2sql.cli import main
 from xgb2sql.cli.flags import command
+from xgb2sql.cli.shell import Flag
 from xgb2sql.options.declaration import PYTHON_ONLY, Options, option, takes
 
 ROOT = Path(__file__).parent.parent
@@ -82,7 +83,7 @@ def test_a_mistyped_command(cli):
 def test_every_flag_has_help_and_is_in_the_manual(cli, name):
     manual = "".join(page.read_text("utf-8") for page in ROOT.glob("docs/*.md"))
     shown = cli(name, "--help").stdout
-    for parameter in main.commands[name].params[1:]:
+    for parameter in (each for each in main.commands[name].params if isinstance(each, Flag)):
         assert bool(re.search(rf"(?m)^  {parameter.opts[0]}[ ,\n]", shown)) != parameter.hidden
         assert f"`{parameter.opts[0]}" in manual
 
