@@ -46,7 +46,7 @@ def store_scores(table: SourceTable, job: Job, name: str, truth: str) -> None:
     """Make a table with each row's KEY, its TRUTH, and the outputs of a job for DuckDB."""
     scores = scored(job, Source("xgb_labelled", column_values(job), (KEY, TRUTH)))
     rows = select(["*", f"{truth} AS {TRUTH}"], table.relation)
-    table.engine.rows(f"CREATE TABLE {name} AS {rows.then('xgb_labelled', scores.nested())}")
+    table.engine.rows(f"CREATE TABLE {name} AS {rows.then('xgb_labelled', scores)}")
 
 
 def truth_of(table: SourceTable) -> str:

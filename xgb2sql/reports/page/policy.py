@@ -1,6 +1,6 @@
 """How a score becomes a decision, in sentences."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from xgb2sql.common.display import Block, Table
 from xgb2sql.common.text import counted, listed
@@ -10,13 +10,18 @@ from xgb2sql.sql.job import Job
 
 def policy_blocks(job: Job) -> Iterator[Block]:
     yield Table(list(_rules(job)))
-    if job.explanation and job.explanation.places:
-        scorer = job.scorer
-        rows = []
-        for words, features in job.explanation.reasons.items():
-            indices = sorted({index for x in features for index in scorer.columns_of(x)})
-            rows.append((words, ", ".join(scorer.columns[index].name for index in indices)))
+    if (explanation := job.explanation) and explanation.places:
+        rows = [(words, _sources(job, own)) for words, own in explanation.reasons.items()]
+        rows += [
+            (each.words, f"{_sources(job, each.features)}, if missing")
+            for each in explanation.when_missing
+        ]
         yield Table(rows, ["Reason", "From the columns"])
+
+
+def _sources(job: Job, features: Iterable[int]) -> str:
+    indices = {index for feature in features for index in job.scorer.columns_of(feature)}
+    return ", ".join(job.scorer.columns[index].name for index in sorted(indices))
 
 
 def _rules(job: Job) -> Iterator[tuple[str, str]]:
