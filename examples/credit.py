@@ -40,7 +40,8 @@ def simulate(count: int, seed: int, card_use: float = 2.0) -> pd.DataFrame:
     )
     risk = rows.eval("log(amount / income) + 0.7 * late_payments + 3 * card_use + inquiries / 2")
     risk -= rows.years_in_job.fillna(0) / 5 + (rows.home == "own")
-    return rows.assign(defaulted=risk + rng.logistic(size=count) > 2.8)
+    defaults = risk + rng.logistic(size=count) > 2.8
+    return rows.assign(outcome=np.where(defaults, "defaults", "repays"))
 
 
 def features(rows: pd.DataFrame) -> pd.DataFrame:
@@ -64,7 +65,7 @@ def train(prepare, rows: pd.DataFrame) -> xgb2sql.Predictor:
     inputs = prepare(rows)
     model = xgboost.XGBClassifier(n_estimators=60, max_depth=3, learning_rate=0.15)
     return xgb2sql.compile(
-        model.fit(inputs, rows.defaulted),
+        model.fit(inputs, rows.outcome == "defaults"),
         prepare=prepare,
         data=rows,
         class_labels=["repays", "defaults"],
@@ -83,23 +84,27 @@ FOLDER.mkdir(parents=True, exist_ok=True)
 print("== The model, as SQL that is checked against Python")
 champion = train(features, past)
 print(champion.verify(test.head(1_000)))
-champion.write_sql(FOLDER / "scores.sql", dialect="postgres", table="applications", keep="id")
+target = {"dialect": "postgres", "statement": "table", "name": "scores", "refresh": True}
+champion.write_sql(FOLDER / "scores.sql", table="applications", keep="id", **target)
 champion.save(FOLDER / "champion.json")
 
 print("\n== Points, bands and reasons")
-print(champion.predict(test.head(8)).filter(regex="^(?!.*contribution)").round(3).to_string())
+scores = champion.predict(test.head(8)).drop(
+    columns=["reason_1_contribution", "reason_2_contribution"]
+)
+print(scores.round(3).to_string(na_rep=""))
 
 print("\n== Calibration, by quarter")
-print(champion.calibrate(test, label="defaulted", by="quarter", bins=4, min_auc=0.75))
+print(champion.calibrate(test, label="outcome", by="quarter", bins=4, min_auc=0.75))
 
 print("\n== A page for the reviewer")
-page = champion.report(FOLDER / "report.html", data=test, label="defaulted", reference=past)
+page = champion.report(FOLDER / "report.html", data=test, label="outcome", reference=past)
 print(page.path)
 
 print("\n== Retrained on recent loans, with one more input")
 challenger = train(more_features, recent)
 comparison = xgb2sql.compare(
-    champion, challenger, data=test, label="defaulted", bins=5, max_auc_drop=0.005
+    champion, challenger, data=test, label="outcome", bins=5, max_auc_drop=0.005
 )
 print(comparison)
 if comparison.ok and comparison.auc_change.beyond_chance:

@@ -21,5 +21,5 @@ def test_from_training_to_retraining(tmp_path, monkeypatch, capsys):
 
     # The two files hold the whole policy, so they compare as the live models did.
     files = "build/credit/champion.json", "build/credit/challenger.json"
-    again = xgb2sql.compare(*files, data=made["test"], label="defaulted")
+    again = xgb2sql.compare(*files, data=made["test"], label="outcome")
     assert again.bands == made["comparison"].bands

@@ -88,6 +88,14 @@ def test_the_label_may_be_the_values(model, label):
     assert found.auc == pytest.approx(roc_auc_score(Y, model.predict_proba(X)[:, 1]))
 
 
+def test_the_label_may_hold_the_numbers_that_the_classes_had_in_training(model):
+    predictor = xgb2sql.compile(model, class_labels=["stays", "leaves"])
+    with pytest.warns(xgb2sql.Note, match="0, 1 are taken for 'stays', 'leaves'"):
+        assert predictor.calibrate(X, label=Y).curves[0].metrics.actual_rate == Y.mean()
+    with pytest.raises(xgb2sql.Xgb2SqlError, match="holds '1', and"):
+        predictor.calibrate(X, label=np.where(Y, "1", "stays"))
+
+
 @pytest.mark.parametrize("gap", [None, np.nan, pd.NA])
 def test_a_value_of_the_label_may_be_missing(model, gap):
     predictor = xgb2sql.compile(model, class_labels=["None", "Some"])

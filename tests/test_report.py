@@ -92,13 +92,13 @@ def test_the_rates_of_the_bands_and_the_classes(page, model):
     p = model.predict_proba(ROWS)[:, 1]
     points = 600 + 20 * np.log2((1 - p) / p / 50)
     for band, y in Y.groupby(np.select([points >= 540, points >= 480], ["A", "B"], "C")):
-        wanted = [str(len(y)), f"{p[y.index].mean():.1%}", f"{y.mean():.1%}"]
+        wanted = [str(len(y)), f"{p[y.index].mean():.2%}", f"{y.mean():.2%}"]
         assert [page.table("Bands")[band][i] for i in (1, 3, 4)] == wanted
     declined, policy = p > 0.3, page.table("Decision policy")
     assert policy["1"] == [
         str(declined.sum()),
-        f"{declined.mean():.1%}",
-        f"{Y[declined].mean():.1%}",
+        f"{declined.mean():.2%}",
+        f"{Y[declined].mean():.2%}",
     ]
     assert policy["class"] == ["1 where its probability is above 0.3, and otherwise 0."]
     assert policy["bands"] == ["By points: A from 540, B from 480, C below that."]

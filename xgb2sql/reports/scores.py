@@ -9,10 +9,9 @@ from xgb2sql.common.errors import Xgb2SqlError
 from xgb2sql.engines.duck import DUCKDB, KEY, DuckDBEngine
 from xgb2sql.ir.scorer import Scorer
 from xgb2sql.options import Data
-from xgb2sql.reports.calibration.measure import count_labels, curves_of
+from xgb2sql.reports.calibration.measure import curves_of, read_labels
 from xgb2sql.reports.calibration.query import (
     TRUTH,
-    class_position,
     measures_query,
     require_probabilities,
 )
@@ -56,8 +55,7 @@ def truth_of(table: SourceTable) -> str:
         return NO_TRUTH
     if not is_regression(scorer):
         require_probabilities(scorer)
-        count_labels(table)
-        return class_position(table.job, table.label, "NULL", table.job.dialect)
+        return read_labels(table)[0]
     text = f"NULLIF(TRIM(CAST({DUCKDB.identifier(table.label)} AS TEXT)), '')"
     number = f"NULLIF(TRY_CAST({DUCKDB.identifier(table.label)} AS DOUBLE), 'NaN')"
     [(odd, known)] = table.engine.rows(

@@ -11,6 +11,7 @@ from xgb2sql.reports.calibration.measure import measure
 from xgb2sql.reports.calibration.plot import MAX_PANELS, draw
 from xgb2sql.reports.calibration.query import (
     bins_query,
+    class_position,
     labelled_scores,
     outcomes_query,
     refusal,
@@ -47,8 +48,9 @@ def sql(job: Job, options: CalibrationSqlOptions) -> str:
     job, label, by = _checked(job, options.bins), options.label, options.by
 
     def query(part: Part) -> tuple[Scoring, Query]:
-        relation, unknown = table_name(job).sql(), refusal(label, job.dialect)
-        scores, scored = labelled_scores(job, part, relation, label, by, unknown)
+        classes, dialect = job.scorer.classes or (0, 1), job.dialect
+        truth = class_position(classes, label, refusal(label, dialect), dialect)
+        scores, scored = labelled_scores(job, part, table_name(job).sql(), truth, by)
         outcomes = outcomes_query(job, scored, by is not None)
         return scores, bins_query(job, outcomes, options.bins, by is not None)
 

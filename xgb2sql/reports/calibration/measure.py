@@ -5,13 +5,15 @@ from collections.abc import Iterable, Sequence
 from dataclasses import fields
 from typing import NamedTuple
 
-from xgb2sql.common.errors import Xgb2SqlError, flag
+from xgb2sql.common.errors import Xgb2SqlError, flag, note
 from xgb2sql.common.text import listed
 from xgb2sql.engines.engine import Row
+from xgb2sql.ir.model import Label
 from xgb2sql.ir.scorer import Scorer
 from xgb2sql.options.reports import CalibrationOptions
 from xgb2sql.reports.calibration.query import (
     Sums,
+    class_position,
     labelled_scores,
     labels_query,
     measures_query,
@@ -38,13 +40,13 @@ class Measured(NamedTuple):
 
 def measure(job: Job, options: CalibrationOptions) -> Calibration:
     with located(job, options.data, options.connection, options.label, options.by) as table:
-        total, labelled = count_labels(table)
+        truth, total, labelled = read_labels(table)
         if segmented := table.by is not None:
             _require_few_segments(table)
 
         def query(part: Part) -> tuple[Scoring, Query]:
             job = table.job
-            scores, scored = labelled_scores(job, part, table.relation, table.label or "", table.by)
+            scores, scored = labelled_scores(job, part, table.relation, truth, table.by)
             return scores, measures_query(job, scored, options.bins, options.top or 0, segmented)
 
         by_segment: dict[str | None, list[Row]] = {}
@@ -107,13 +109,22 @@ def _natural_order(value: str | None) -> tuple[bool, float, list[str]]:
     return not text, number, [re.sub(r"\d+", lambda digits: digits[0].zfill(20), text), text]
 
 
-def count_labels(table: SourceTable) -> tuple[int, int]:
-    """The number of rows, and of those with a label. Refuses a label that is no class."""
-    classes = table.job.scorer.classes or (0, 1)
-    query = labels_query(table, table.label or "", limit=len(classes) + MAX_UNKNOWN_LABELS + 2)
-    counts = table.engine.rows(str(query))
-    if not counts:
+def read_labels(table: SourceTable) -> tuple[str, int, int]:
+    """SQL for the position of a row's class, the number of rows, and of those with a label."""
+    label, classes = table.label or "", table.job.scorer.classes or (0, 1)
+
+    def counted_as(names: Sequence[Label]) -> list[Row]:
+        limit = len(names) + MAX_UNKNOWN_LABELS + 2
+        return table.engine.rows(str(labels_query(table, label, names, limit)))
+
+    if not (counts := counted_as(classes)):
         raise Xgb2SqlError(f"{table.relation} has no rows. Check {flag('table')}.")
+    # A model that was trained on 0 and 1 may have been given names for them since.
+    if isinstance(classes[0], str) and all(position in (-1, None) for position, *_ in counts):
+        by_number = counted_as(numbers := tuple(range(len(classes))))
+        if by_number != counts and all(text is None for _, text, _ in by_number):
+            note(f"In {table.label_option}, {listed(numbers)} are taken for {listed(classes)}.")
+            classes, counts = numbers, by_number
     if unknown := [text for _, text, _ in counts if text is not None]:
         more = " and more" if unknown[MAX_UNKNOWN_LABELS:] else ""
         raise Xgb2SqlError(
@@ -125,7 +136,8 @@ def count_labels(table: SourceTable) -> tuple[int, int]:
         raise Xgb2SqlError(
             f"{table.label_option} is empty in every row. Name the column of outcomes."
         )
-    return sum(int(count) for *_, count in counts), labelled
+    truth = class_position(classes, label, "NULL", table.job.dialect)
+    return truth, sum(int(count) for *_, count in counts), labelled
 
 
 def _measured(row: Row, rebalanced: bool) -> tuple[int, Measured]:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from xgb2sql.common.errors import Xgb2SqlError, flag
+from xgb2sql.ir.model import Label
 from xgb2sql.ir.outputs import Role, named
 from xgb2sql.ir.scorer import Scorer
 from xgb2sql.reports.tables import SourceTable
@@ -51,10 +52,10 @@ def label_text(label: str, dialect: Dialect) -> str:
     return dialect.cast(column(label, dialect, f"Check {flag('label')}."), "TEXT")
 
 
-def class_position(job: Job, label: str, otherwise: str, dialect: Dialect) -> str:
+def class_position(classes: Sequence[Label], label: str, otherwise: str, dialect: Dialect) -> str:
     """SQL for the position of a row's class, which is NULL for a row without a label."""
     text = f"LOWER(TRIM({label_text(label, dialect)}))"
-    classes, branches = job.scorer.classes or (0, 1), []
+    branches = []
     for position, name in enumerate(classes):
         if isinstance(name, str):
             spellings = [f"LOWER({dialect.label(name.strip())})"]
@@ -73,10 +74,10 @@ def segment_text(by: str, dialect: Dialect) -> str:
 
 
 def labelled_scores(
-    job: Job, part: Part, relation: str, label: str, by: str | None, unknown: str = "NULL"
+    job: Job, part: Part, relation: str, truth: str, by: str | None
 ) -> tuple[Scoring, Query]:
-    """For each row: its TRUTH, any SEGMENT, and the outputs. `unknown` stands for an odd label."""
-    added = {TRUTH: class_position(job, label, unknown, job.dialect)}
+    """For each row: its TRUTH, any SEGMENT, and the outputs."""
+    added = {TRUTH: truth}
     if by is not None:
         added[SEGMENT] = segment_text(by, job.dialect)
     scores = scoring(job, part, Source("xgb_labelled", column_values(job), tuple(added)))
@@ -184,10 +185,10 @@ def bins_query(
     )
 
 
-def labels_query(table: SourceTable, label: str, limit: int) -> Query:
+def labels_query(table: SourceTable, label: str, classes: Sequence[Label], limit: int) -> Query:
     """The number of rows with each class's position, and with each text that is no class."""
     dialect = table.job.dialect
-    position = class_position(table.job, label, "-1", dialect)
+    position = class_position(classes, label, "-1", dialect)
     read = [f"{position} AS xgb_truth", f"{label_text(label, dialect)} AS xgb_text"]
     counts = ["xgb_truth", "CASE WHEN xgb_truth = -1 THEN xgb_text END AS xgb_unknown", "COUNT(*)"]
     return select(read, f"{table.relation} AS {SOURCE}").then(

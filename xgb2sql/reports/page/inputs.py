@@ -1,5 +1,7 @@
 """What is done to each input column before the model sees it, in a reviewer's words."""
 
+import math
+from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
@@ -51,23 +53,43 @@ def input_blocks(scorer: Scorer) -> Iterator[Block]:
     width = 5 if any(row[4] for row in rows) else 4
     yield Table([row[:width] for row in rows], heading[:width]) if rows else "The model uses none."
     if unused := [c.name for i, c in enumerate(scorer.columns) if i not in scorer.used]:
-        yield f"The model was also given {listed(unused, most=30)}, but makes no use of that."
+        yield f"No score depends on {listed(unused, most=30)}."
     if formulas := list(_formulas(scorer)):
         yield Section("What is computed from them", [Table(formulas, ["Feature", "Formula"])])
 
 
 def _treatment(scorer: Scorer, index: int, features: list[int]) -> str:
     steps = [f"read as {scorer.expressions[index]}"] if index in scorer.expressions else []
-    formulas = {feature: _resolved(scorer, scorer.formula(feature)) for feature in features}
-    own = [formula for i, formula in formulas.items() if _is_simple(scorer, i, formula)]
-    if any(isinstance(formula, Input) for formula in own):
-        steps.append("used as it is")
-    for kind, words in (Lookup, "encoded"), (StepFunction, "rescaled or binned"):
-        if count := sum(isinstance(formula, kind) for formula in own):
-            steps.append(words + f", as {counted(count, 'feature')}" * (count > 1))
-    if others := [scorer.model.features[i].name for i, x in formulas.items() if x not in own]:
+    kinds = {feature: _kind(scorer, feature) for feature in features}
+    for kind, count in Counter(filter(None, kinds.values())).items():
+        steps.append(kind + f", as {counted(count, 'feature')}" * (count > 1))
+    if others := [scorer.model.features[i].name for i, kind in kinds.items() if not kind]:
         steps.append(f"goes into {listed(others, most=4)}")
     return "; ".join(steps) or "only decides whether a row gets a score"
+
+
+def _kind(scorer: Scorer, feature: int) -> str | None:
+    """What makes this feature of one column, or None if it needs a line of its own."""
+    formula, columns = _resolved(scorer, scorer.formula(feature)), scorer.columns_of(feature)
+    if isinstance(formula, Input):
+        return "used as it is"
+    if len(columns) != 1:
+        return None
+    name, column = scorer.model.features[feature].name, scorer.columns[min(columns)].name
+    if scorer.preparation and scorer.preparation.traced and column not in name:
+        return None  # the user's code gave it another name
+    if isinstance(formula, Lookup):
+        return "encoded"
+    if isinstance(formula, StepFunction) and isinstance(formula.source, Input):
+        return "used as it is" if _changes_nothing(formula) else "rescaled or binned"
+    return _written(scorer, formula, 0)[:MAX_LENGTH] if name == column else None
+
+
+def _changes_nothing(steps: StepFunction) -> bool:
+    """Whether each step starts at its own value, up to the rounding to float32."""
+    pairs = [(a, b) for a, b in zip(steps.cuts, steps.values[1:], strict=True) if b is not None]
+    inner = [(cut, value) for cut, value in pairs if abs(cut) < 1e30]
+    return bool(inner) and all(math.isclose(*pair, rel_tol=1e-6, abs_tol=1e-30) for pair in inner)
 
 
 def _fate(scorer: Scorer, index: int, value: Any) -> str:
@@ -82,7 +104,7 @@ def _fate(scorer: Scorer, index: int, value: Any) -> str:
         return "no score"
     formulas = [scorer.formula(feature) for feature in scorer.features_of[index]]
     if not formulas:
-        return "as its formula says"
+        return "see the formula"
     if any(np.isnan(evaluate(formula)).any() for formula in formulas):
         return "the model's own rule" if value is None else "taken as missing"
     return "filled in" if value is None else "scored"
@@ -99,19 +121,10 @@ def _resolved(scorer: Scorer, formula: Formula) -> Formula:
             return formula
 
 
-def _is_simple(scorer: Scorer, feature: int, formula: Formula) -> bool:
-    """Whether it is one column, or a table of values for one that the user's code gave no name."""
-    if not isinstance(formula, Lookup | StepFunction) or not isinstance(formula.source, Input):
-        return isinstance(formula, Input)
-    is_traced = scorer.preparation is not None and scorer.preparation.traced
-    name = scorer.columns[formula.source.index].name
-    return not is_traced or name in scorer.model.features[feature].name
-
-
 def _formulas(scorer: Scorer) -> Iterator[tuple[str, str]]:
     for index, feature in scorer.model.used.items():
-        if not _is_simple(scorer, index, formula := _resolved(scorer, scorer.formula(index))):
-            text = _written(scorer, formula, 0)
+        if not _kind(scorer, index):
+            text = _written(scorer, scorer.formula(index), 0)
             yield feature.name, text if len(text) <= MAX_LENGTH else f"{text[:MAX_LENGTH]} …"
 
 

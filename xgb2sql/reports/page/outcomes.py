@@ -27,7 +27,7 @@ def has_score(job: Job) -> str:
 
 
 def percent(share: float | None) -> str:
-    return "-" if share is None else f"{share:.1%}" if share >= 0.01 else f"{share:.2%}"
+    return "-" if share is None else f"{share:.2%}"
 
 
 def distribution(table: SourceTable) -> Iterator[Block]:

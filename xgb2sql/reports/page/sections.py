@@ -69,7 +69,7 @@ def write_report(compiled: Compiled, job: Job, path: FilePath, options: ReportOp
         "Drift": drifted,
         "Versions": sections.versions(),
     }
-    title = f"Model report: {compiled.path.name if compiled.path else job.fingerprint}"
+    title = f"Model report: {compiled.path.name}" if compiled.path else "Model report"
     subtitle = f"{job.scorer.description}. Fingerprint {job.fingerprint}."
     filled = [Section(name, list(body)) for name, body in bodies.items()]
     html = document(title, subtitle, sections.tiles, filled)
