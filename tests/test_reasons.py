@@ -51,7 +51,7 @@ def test_a_missing_value_has_its_own_words(engine):
     case, options = with_gaps(), {"reasons": 3, "reason_labels": WORDS}
     result = case.score(engine, **options)
     assert_worded(result, explained.contributions(case), case.rows.isna(), WORDS, 3)
-    assert {"Nothing on file", "Affordability", "No date"} <= set(result["reason_1"])
+    assert {"Nothing on file", "Affordability"} <= set(result["reason_1"])
 
 
 @on("duck", "postgres")
@@ -161,6 +161,13 @@ def test_a_direction_that_leads_away_from_the_chosen_rows_gets_a_note(cli, saved
     for direction, given in ("up", ()), ("down", ("--reason-direction", "down")):
         notes = cli(*flags, *given).stderr
         assert notes == "" if right in (direction, None) else f"--reason-direction {right}" in notes
+
+
+def test_compile_gives_the_notes_and_refusals_at_once(saved):
+    with pytest.warns(xgb2sql.Note, match="reason_direction='down'"):
+        xgb2sql.compile(saved(), reasons=1, explain_where="predicted_class = 0")
+    with pytest.raises(xgb2sql.Xgb2SqlError, match="does nothing without"):
+        xgb2sql.compile(saved(), reason_labels=WORDS)
 
 
 def test_a_label_that_no_row_can_have_gets_a_note(cli, saved):

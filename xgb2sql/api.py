@@ -30,6 +30,7 @@ from xgb2sql.predictor import Predictor
 from xgb2sql.reports.calibration.result import Calibration
 from xgb2sql.reports.drift.result import Drift
 from xgb2sql.reports.summary import Summary
+from xgb2sql.sql.explain.advice import advise_on_explanation
 from xgb2sql.sql.job import Job
 from xgb2sql.verification.report import Report
 
@@ -44,11 +45,14 @@ def compile(model: ModelSource, **options: Any) -> Predictor:
     those rows too. They never enter a file.
     The options for explanations hold for all of the predictor's SQL, and `save` keeps them.
     """
-    predictor, rest = _split(model, options, ExplainOptions.among(options))
+    explaining = ExplainOptions.among(options)
+    predictor, rest = _split(model, options, explaining)
     if rest.get("verify") or "expected" in options:
         predictor.sql(verify=True)
     scorer = predictor._compiled.scorer  # so that whatever is wrong with the options shows now
-    _ = Job(scorer, SqlOptions(margin=True, **scorer.explain_options)).explanation
+    if explaining.stated:
+        job = Job(scorer, SqlOptions(margin=True, **scorer.explain_options))
+        advise_on_explanation(job)
     return predictor
 
 

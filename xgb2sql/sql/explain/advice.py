@@ -11,13 +11,14 @@ from sqlglot import exp
 from xgb2sql.common.errors import flag, note
 from xgb2sql.common.text import listed, suggest
 from xgb2sql.ir.decisions import MAX_LOG_ODDS
-from xgb2sql.ir.explanation import Explanation
 from xgb2sql.ir.model import Label
 from xgb2sql.ir.scorer import Scorer
 from xgb2sql.sql.job import Job
 
 
-def advise_on_explanation(job: Job, explanation: Explanation) -> None:
+def advise_on_explanation(job: Job) -> None:
+    if not (explanation := job.explanation):
+        return
     if job.options.reason_labels is not None and (bare := explanation.without_words):
         note(
             f"{flag('reason_labels')} has no words for {listed(bare, most=20)}, so a reason will "

@@ -37,8 +37,7 @@ def advise(job: Job) -> None:
     """Give notes on options that may not do what they seem to."""
     advise_on_columns(job)
     publisher_for(job).advise_on_query()
-    if job.explanation:
-        advise_on_explanation(job, job.explanation)
+    advise_on_explanation(job)
     scorer = job.scorer
     by_default = scorer.cut == Cut() and not scorer.states_threshold
     if by_default and scorer.shifts and scorer.model.objective.binary:
