@@ -1,8 +1,7 @@
 """What is done to each input column before the model sees it, in a reviewer's words."""
 
-import math
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,6 +10,7 @@ from xgb2sql.common.display import Block, Section, Table
 from xgb2sql.common.text import counted, listed
 from xgb2sql.ir.features import evaluator
 from xgb2sql.ir.formulas import Call, Digits, Formula, Input, Lookup, Number, Shared, StepFunction
+from xgb2sql.ir.model import Below, Rule
 from xgb2sql.ir.scorer import Scorer
 
 OPERATORS = {
@@ -81,15 +81,18 @@ def _kind(scorer: Scorer, feature: int) -> str | None:
     if isinstance(formula, Lookup):
         return "encoded"
     if isinstance(formula, StepFunction) and isinstance(formula.source, Input):
-        return "used as it is" if _changes_nothing(formula) else "rescaled or binned"
+        rules = scorer.model.rules.get(feature, [])
+        return "used as it is" if _changes_nothing(formula, rules) else "rescaled or binned"
     return _written(scorer, formula, 0)[:MAX_LENGTH] if name == column else None
 
 
-def _changes_nothing(steps: StepFunction) -> bool:
-    """Whether each step starts at its own value, up to the rounding to float32."""
-    pairs = [(a, b) for a, b in zip(steps.cuts, steps.values[1:], strict=True) if b is not None]
-    inner = [(cut, value) for cut, value in pairs if abs(cut) < 1e30]
-    return bool(inner) and all(math.isclose(*pair, rel_tol=1e-6, abs_tol=1e-30) for pair in inner)
+def _changes_nothing(steps: StepFunction, rules: Sequence[Rule]) -> bool:
+    """Whether each split lies at the same value of the column as of the feature."""
+    cuts = np.array(steps.cuts)
+    return bool(rules) and all(
+        isinstance(rule, Below) and np.isclose(cuts, rule.threshold, 1e-6, 1e-30).any()
+        for rule in rules
+    )
 
 
 def _fate(scorer: Scorer, index: int, value: Any) -> str:

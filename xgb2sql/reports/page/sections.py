@@ -54,6 +54,7 @@ def write_report(compiled: Compiled, job: Job, path: FilePath, options: ReportOp
     inputs = *compiled.files, options.data, options.reference, job.options.reason_labels
     destination = Destination(path, REPORT, *inputs)
     require_bins(options.bins)
+    policy = list(policy_blocks(job))  # first, so that bad options are refused before any scoring
     sections = Sections(compiled, job, options)
     with loaded(scores_only(job), options.data, options.label) as table:
         measured = sections.measured(table)
@@ -62,7 +63,7 @@ def write_report(compiled: Compiled, job: Job, path: FilePath, options: ReportOp
         "The model": sections.model(),
         "Inputs": input_blocks(job.scorer),
         "Importance": measured["importance"],
-        "Decision policy": [*policy_blocks(job), *measured["decisions"]],
+        "Decision policy": [*policy, *measured["decisions"]],
         "Verification": verified,
         "Calibration and ranking": measured["calibration"],
         "Bands": measured["bands"],
