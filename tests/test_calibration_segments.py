@@ -11,7 +11,8 @@ from sklearn.metrics import log_loss, roc_auc_score
 
 import xgb2sql
 from tests import zoo
-from tests.test_calibration import CLASS_RATES, labelled, table_by_numpy
+from tests.test_calibration import CLASS_RATES, RATES, labelled, table_by_numpy
+from tests.test_connections import StandIn
 
 MONTHS = np.resize(np.array([10, 2, 1, None]), 600)
 
@@ -49,7 +50,7 @@ def test_months_of_pandas_as_a_column_or_as_values():
         assert {x.value: x.rows for x in found.segments} == {"2024-01": 31, "2024-02": 29}
 
 
-def test_the_emitted_query(engine):
+def test_in_the_warehouse(engine):
     case, y = labelled("binary", count=200)
     p, regions = case.predict()[:, 0], np.resize(["north", "south"], 200)
     table = case.table.append_column("y", pa.array(y)).append_column("region", pa.array(regions))
@@ -59,6 +60,11 @@ def test_the_emitted_query(engine):
     each = [table_by_numpy(p[regions == x], y[regions == x], 3) for x in ("north", "south")]
     assert found.pop("segment") == ["north"] * 3 + ["south"] * 3
     zoo.assert_close(found, pd.concat(map(pd.DataFrame, each)).to_dict("list"))
+
+    predictor = xgb2sql.compile(case.booster[:2], **RATES)
+    here = predictor.calibrate(case.rows.assign(y=y, region=regions), **options)
+    there = predictor.calibrate(connection=StandIn(engine), table="features", **options)
+    assert str(there) == str(here)
 
 
 def test_the_command_is_a_gate_and_prints_json(cli, refused, saved):

@@ -148,6 +148,16 @@ def test_what_is_done_to_each_column(tmp_path):
     assert page.ok and Read(page.path).table("Inputs")["burden"] == ["(a + 2) / clip(c, 1, inf)"]
 
 
+def test_frozen_code_is_verified_on_the_rows_that_it_was_compiled_with(tmp_path):
+    def prepare(rows):
+        return rows - rows.mean()
+
+    model = classifier().fit(prepare(ROWS), Y)
+    predictor = xgb2sql.compile(model, prepare=prepare, data=ROWS, freeze=True)
+    text = Read(predictor.report(tmp_path / "r.html", data=ROWS[:50]).path).text["Verification"]
+    assert re.search(r"this report\s+Not run.*compiled with\s+resultOK: .* 400 rows", text, re.S)
+
+
 def test_users_text_stays_text_and_no_row_enters(tmp_path):
     odd = "\"'></svg></td><script>alert(1)</script>&amp;"
     rows = ROWS.assign(**{odd: np.where(ROWS.a > 0, odd, "plain")}).drop(columns="a")

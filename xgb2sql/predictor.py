@@ -159,7 +159,8 @@ class Predictor:
         """Write one HTML file on the model and its scores of `data`, with none of those rows."""
         from xgb2sql.reports.page.sections import write_report
 
-        return write_report(self._compiled, self._job(options), path, ReportOptions.among(options))
+        job, own = self._job(options), ReportOptions.among(options)
+        return write_report(self._compiled, job, path, own, self._rows.data)
 
     def save(self, path: FilePath) -> None:
         """Write a JSON file that `compile` and every command take as the model.

@@ -50,7 +50,9 @@ class Result(ABC):
 
 
 def cell(value: object) -> str:
-    return "-" if value is None else f"{value:.4f}" if isinstance(value, float) else str(value)
+    if isinstance(value, float):
+        return f"{value:.4f}" if abs(value) < 1000 else f"{value:,.1f}"
+    return "-" if value is None else str(value)
 
 
 def as_text(block: Block) -> str:

@@ -67,7 +67,10 @@ def _frame(connection: Connection, frame: Any, needs: Sequence[Need]) -> str:
     found = positions(needs, list(map(str, frame.columns)), name_of(frame))
     own = frame.iloc[:, list(found.values())].set_axis([need.name for need in found], axis=1)
     odd = [name for name, kind in own.dtypes.items() if str(kind).split("[")[0] in AS_OBJECTS]
-    connection.register(GIVEN, own.astype(dict.fromkeys(odd, object)).assign(xgb_any=0))
+    # DuckDB takes no frame without columns.
+    connection.register(
+        GIVEN, own.astype(dict.fromkeys(odd, object)) if found else own.assign(xgb_any=0)
+    )
     return GIVEN
 
 

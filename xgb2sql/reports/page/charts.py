@@ -10,7 +10,7 @@ from xgb2sql.common.display import Markup
 Point: TypeAlias = tuple[float, float]
 
 COLOURS = "#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9"  # safe if colour-blind
-HEIGHT, LEFT, RIGHT, TOP, BOTTOM = 270, 50, 16, 16, 42
+HEIGHT, LEFT, RIGHT, TOP, BOTTOM = 270, 50, 26, 16, 42
 HALF, WHOLE = 380, 790  # widths
 
 

@@ -21,7 +21,7 @@ h3 { font-size: 14px; margin: 20px 0 4px; }
 p { margin: 8px 0; overflow-wrap: anywhere; }
 header p, .legend, .tile span, thead th { color: #566270; }
 .tiles { display: flex; flex-wrap: wrap; gap: 10px; margin-top: 18px; }
-.tile { flex: 1 1 auto; padding: 9px 12px; border: 1px solid #d8dde3; border-radius: 6px; }
+.tile { flex: 1 1 auto; max-width: 160px; padding: 9px 12px; border: 1px solid #d8dde3; border-radius: 6px; }
 .tile b { display: block; font-size: 22px; line-height: 1.3; }
 .tile span { font-size: 12px; }
 .good b { color: #00734f; }
@@ -32,8 +32,7 @@ table { border-collapse: collapse; width: 100%; margin: 10px 0 16px; font-size: 
   font-variant-numeric: tabular-nums; }
 th, td { padding: 4px 14px 4px 0; border-bottom: 1px solid #e8ebef; vertical-align: top; }
 th:last-child, td:last-child { padding-right: 0; }
-td { overflow-wrap: anywhere; min-width: 3.6em; }
-td:first-child { min-width: 9em; }
+td { overflow-wrap: break-word; max-width: 18em; }
 thead th { font-size: 12px; border-bottom-color: #aab3bd; vertical-align: bottom; }
 tbody:first-child td:first-child { width: 10em; color: #566270; }
 figure { margin: 14px 0; }

@@ -64,7 +64,7 @@ def _treatment(scorer: Scorer, index: int, features: list[int]) -> str:
     for kind, count in Counter(filter(None, kinds.values())).items():
         steps.append(kind + f", as {counted(count, 'feature')}" * (count > 1))
     if others := [scorer.model.features[i].name for i, kind in kinds.items() if not kind]:
-        steps.append(f"goes into {listed(others, most=4)}")
+        steps.append(f"goes into {listed(dict.fromkeys(others), most=4)}")
     return "; ".join(steps) or "only decides whether a row gets a score"
 
 
@@ -140,7 +140,8 @@ def _written(scorer: Scorer, formula: Formula, depth: int, enclosed: bool = True
     if isinstance(formula, Shared) or depth > MAX_DEPTH:
         return "…"
     if not isinstance(formula, Call):
-        kinds = {Lookup: "lookup", StepFunction: "steps", Number: "number", Digits: "digits"}
+        steps = "binned" if scorer.preparation and scorer.preparation.traced else "rescaled"
+        kinds = {Lookup: "lookup", StepFunction: steps, Number: "number", Digits: "digits"}
         return f"{kinds.get(type(formula), 'ramp')}({_written(scorer, formula.source, depth + 1)})"
     operator = OPERATORS.get(formula.function)
     parts = [_written(scorer, x, depth + 1, not operator) for x in formula.arguments[:MAX_LENGTH]]

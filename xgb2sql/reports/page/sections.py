@@ -50,7 +50,10 @@ ELSEWHERE = "model", "points", "bands"  # facts that other sections give
 SOME_DRIFT, LARGE_DRIFT = 0.1, 0.25
 
 
-def write_report(compiled: Compiled, job: Job, path: FilePath, options: ReportOptions) -> Page:
+def write_report(
+    compiled: Compiled, job: Job, path: FilePath, options: ReportOptions, compiled_with: Data
+) -> Page:
+    """`compiled_with` has any rows that `compile` was given."""
     inputs = *compiled.files, options.data, options.reference, job.options.reason_labels
     destination = Destination(path, REPORT, *inputs)
     require_bins(options.bins)
@@ -58,7 +61,7 @@ def write_report(compiled: Compiled, job: Job, path: FilePath, options: ReportOp
     sections = Sections(compiled, job, options)
     with loaded(scores_only(job), options.data, options.label) as table:
         measured = sections.measured(table)
-    drifted, verified = list(sections.drift()), list(sections.verification())
+    drifted, verified = list(sections.drift()), list(sections.verification(compiled_with))
     bodies: dict[str, Iterable[Block]] = {
         "The model": sections.model(),
         "Inputs": input_blocks(job.scorer),
@@ -127,7 +130,7 @@ class Sections:
             yield "The model uses no column, so none has any importance."
             return
         scores = named(self.job.outputs, Role.SCORE)
-        moves = f"the {scores[0]} moves" if len(scores) == 1 else "a score or class moves"
+        moves = {0: "the class", 1: f"the {''.join(scores)}"}.get(len(scores), "a score") + " moves"
         yield (
             f"How far {moves}, on average, when one column's values are shuffled among "
             f"{counted(size, 'row')}. Columns that carry the same information may each seem to "
@@ -137,7 +140,7 @@ class Sections:
         rows = [
             (
                 name,
-                f"{change:.4g}" if change >= 10 else change,
+                change,
                 percent(change / total if total else None),
                 bar(change, largest),
             )
@@ -202,21 +205,22 @@ class Sections:
         heading = "Column", "Change", "Missing then", "Missing now", "Out of range", "PSI", ""
         yield Table(rows, heading, left=2)
 
-    def verification(self) -> Iterator[Block]:
+    def verification(self, compiled_with: Data) -> Iterator[Block]:
         yield "The SQL was run, and each of its outputs compared with the model's own answer."
-        reports = []
-        for title, job, data in (
-            ("On generated rows, which lie on and beside the thresholds", self.job, None),
-            ("On the rows of this report", scores_only(self.job), self.options.data),
-        ):
-            found = self._verified(job, data)
-            reports += [] if isinstance(found, str) else [found]
-            yield Section(title, [found] if isinstance(found, str) else list(_findings(found)))
+        plain, data = scores_only(self.job), self.options.data
+        checks = {"On generated rows, at and beside the thresholds": self._verified(self.job, None)}
+        checks["On the rows of this report"] = own = self._verified(plain, data)
+        # Code that looks at its batch can be asked only about the rows that it was frozen on.
+        if isinstance(own, Xgb2SqlError) and compiled_with is not None:
+            checks["On the rows that it was compiled with"] = self._verified(plain, compiled_with)
+        for title, found in checks.items():
+            yield Section(title, list(_findings(found)))
+        reports = [found for found in checks.values() if isinstance(found, Report)]
         self.ok = all(reports)
         value, tone = ("OK", "good") if self.ok else ("FAILED", "bad")
         self.tiles.insert(0, Tile("verification", *((value, tone) if reports else ("not run", ""))))
 
-    def _verified(self, job: Job, data: Data) -> Report | str:
+    def _verified(self, job: Job, data: Data) -> Report | Xgb2SqlError | str:
         """The outcome of a check, or why there is none."""
         if data is not None and self.rows > MAX_VERIFIED_ROWS:
             return f"Not run, since there are more than {MAX_VERIFIED_ROWS:,}. Run verify."
@@ -229,9 +233,9 @@ class Sections:
             return f"Not run. {error}"
         try:
             report = run(self.compiled, delivered, Rows(data=data))
-        except Xgb2SqlError as error:  # its message may quote a row, and so stays off the page
-            note(f"The report lacks a verification. {error}")
-            return "Not run, since the model could not be asked about these rows. verify says why."
+        except Xgb2SqlError as error:
+            note(f"One check in the report did not run. {error}")
+            return error
         if not report:
             note(f"Warning: The verification in the report did not pass.\n{report}")
         return report
@@ -253,8 +257,12 @@ class Sections:
         yield "The fingerprint changes whenever a score can. It is also in the header of the SQL."
 
 
-def _findings(report: Report) -> Iterator[Block]:
-    """Only the counts, since problems and differences quote the values of rows."""
+def _findings(report: Report | Xgb2SqlError | str) -> Iterator[Block]:
+    """Only the counts, since errors, problems and differences may quote the values of rows."""
+    if not isinstance(report, Report):
+        unable = "Not run, since the model cannot be asked about these rows. verify says why."
+        yield report if isinstance(report, str) else unable
+        return
     verdict, facts = report._outcome()
     del facts["model"]
     yield Table([("result", verdict), *facts.items()])
