@@ -10,7 +10,6 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from xgb2sql.ir.float32 import ROUNDOFF
 from xgb2sql.ir.formulas import (
     INFINITIES,
     NUMBER_PATTERN,
@@ -116,8 +115,8 @@ def parsed(formula: Number | Digits, text: str) -> float:
     return float(text) if is_number else math.nan
 
 
-def bounds(formulas: Formulas, low: Array, high: Array) -> tuple[Array, Array]:
-    """How low and high the results can be, for inputs in these ranges and float32 arithmetic.
+def bounds(formulas: Formulas, low: Array, high: Array, roundoff: float) -> tuple[Array, Array]:
+    """How low and high the results can be, for inputs in these ranges and arithmetic that rounds.
 
     Every function is monotone in each argument, so its extremes lie at the corners.
     """
@@ -133,7 +132,7 @@ def bounds(formulas: Formulas, low: Array, high: Array) -> tuple[Array, Array]:
         corners = zip(*spans, strict=True) if function in ("sum", "greatest") else product(*spans)
         found = np.array(np.broadcast_arrays(*(applied(formula, list(c)) for c in corners)))
         roundings = len(spans) + EXP_ULPS if function in ("exp", "ln", None) else len(spans)
-        slack = np.abs(found).max(axis=0) * ROUNDOFF * (roundings if spans else 1)
+        slack = np.abs(found).max(axis=0) * roundoff * (roundings if spans else 1)
         return found.min(axis=0) - slack, found.max(axis=0) + slack
 
     with np.errstate(all="ignore"):

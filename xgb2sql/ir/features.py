@@ -17,7 +17,7 @@ UNSEEN = float(2**24 - 1)  # a valid code that no model reaches
 
 
 def encoded(column: Column, values: Sequence[Any], missing: float | None) -> Array:
-    """Doubles, with NaN for NULL. Rounding them, and matching `missing`, is left to xgboost."""
+    """Doubles, with NaN for NULL. Rounding them, and matching `missing`, is left to the model."""
     if not column.labels and not column.is_open:
         return np.array(values, np.float64)
     codes: dict[Value, float] = {label: code for code, label in enumerate(column.coded)}
@@ -86,6 +86,10 @@ def as_seen(values: Array, feature: Feature) -> Array:
         seen = values.astype(np.float32 if feature.precision == "float32" else np.float64)
     if feature.missing is not None:
         seen[seen == feature.missing] = np.nan
+    if feature.zero_band:
+        seen[np.abs(seen) <= feature.zero_band] = np.nan
+    if feature.truncates:
+        seen[(seen > -1) & (seen < 0)] = 0
     return seen
 
 

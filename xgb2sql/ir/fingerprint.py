@@ -9,7 +9,7 @@ import hashlib
 import struct
 
 from xgb2sql.ir.formulas import spelled
-from xgb2sql.ir.model import Below, Link, Node, Split
+from xgb2sql.ir.model import Below, Linear, Link, Node, Split
 from xgb2sql.ir.scorer import Cut, Scorer
 
 LINKS = {
@@ -21,6 +21,8 @@ LINKS = {
     Link.STEP: "STEP",
     Link.SORTED: "SORTED",
     Link.EXPECTILES: "EXPECTILES",
+    Link.SOFTPLUS: "SOFTPLUS",
+    Link.SIGNED_SQUARE: "SIGNED_SQUARE",
 }
 
 
@@ -52,6 +54,9 @@ def _flatten(node: Node, numbers: list[float]) -> None:
             numbers += (rule.feature, len(rule.codes), *sorted(rule.codes), rule.missing_left)
         _flatten(node.left, numbers)
         node = node.right
+    if isinstance(node, Linear):
+        numbers += (-2, len(node.terms), node.constant, *(x for term in node.terms for x in term))
+        node = node.fallback
     numbers += (-1, node)
 
 
@@ -63,6 +68,10 @@ def _around_the_trees(scorer: Scorer) -> list[object]:
         facts.append(("preparation", columns, *map(spelled, (*formulas, *preparation.shared))))
     if doubles := [i for i, f in scorer.model.used.items() if f.precision == "double"]:
         facts.append(("doubles", doubles))
+    if zeros := [(i, f.zero_band) for i, f in scorer.model.used.items() if f.zero_band]:
+        facts.append(("zeros", zeros))
+    if scorer.model.divisors:
+        facts.append(("divisors", scorer.model.divisors))
     if scorer.offset is not None:
         facts.append(("offset", scorer.offset))
     if after := scorer.postprocessing:

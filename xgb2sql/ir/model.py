@@ -3,14 +3,33 @@
 from __future__ import annotations
 
 import enum
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Literal, NamedTuple, TypeAlias
 
 from xgb2sql.ir import float32
 
 Label: TypeAlias = str | int | float  # or a bool, which is an int
+Precision: TypeAlias = Literal["float32", "double"]
+
+
+class Library(NamedTuple):
+    """The habits of a model's library that matter outside its front end."""
+
+    name: str = "xgboost"
+    precision: Precision = "float32"  # of its leaves and its sums
+    sparse_is_missing: bool = True  # what a sparse matrix leaves out is missing, and not 0
+    space: str = " "  # what it makes of a space in a feature's name
+    shrinkers: str = "max_depth or n_estimators"  # the settings that make a model smaller
+    explainer: str = "xgboost's pred_contribs"  # what our contributions are equal to
+
+    def stored_name(self, name: object) -> str:
+        return str(name).replace(" ", self.space)
+
+    def written(self, leaf: float) -> float:
+        """A leaf or a weight, in no more digits than the library keeps."""
+        return float32.shortest(leaf) if self.precision == "float32" else leaf
 
 
 @dataclass(frozen=True, slots=True)
@@ -18,8 +37,10 @@ class Feature:
     name: str
     kind: Literal["number", "boolean", "category"] = "number"
     labels: tuple[Label, ...] | None = None  # by code; None if the column holds the codes
-    precision: Literal["float32", "double"] = "float32"  # of a value when it meets a threshold
+    precision: Precision = "float32"  # of a value when it meets a threshold
     missing: float | None = None  # a value that means missing, as NULL and NaN always do
+    zero_band: float = 0.0  # unless it is 0, every value this close to 0 means missing too
+    truncates: bool = False  # a fraction is cut towards 0 to make a code, so -0.5 is code 0
 
     def comparison(self, threshold: float) -> tuple[float, bool]:
         """The double at which a split flips, and whether that double itself goes left."""
@@ -33,7 +54,7 @@ class Feature:
     def missing_range(self) -> tuple[float, float] | None:
         """The smallest and the largest double that count as the value for missing."""
         if self.missing is None:
-            return None
+            return (-self.zero_band, self.zero_band) if self.zero_band else None
         return self.boundary(self.missing), -self.boundary(-self.missing)
 
 
@@ -67,7 +88,16 @@ class Split(NamedTuple):
         return self.covers is not None and self.covers[1] < self.covers[2]
 
 
-Node: TypeAlias = Split | float  # a leaf is the amount that it adds to the margin
+class Linear(NamedTuple):
+    """A leaf that is a linear model of some features. If one is missing, it gives the fallback."""
+
+    constant: float
+    terms: tuple[tuple[int, float], ...]  # each a feature and its coefficient
+    fallback: float
+
+
+Leaf: TypeAlias = float | Linear  # the amount that it adds to the margin
+Node: TypeAlias = Split | Leaf
 
 
 class Tree(NamedTuple):
@@ -95,6 +125,8 @@ class Link(enum.Enum):
     STEP = enum.auto()
     SORTED = enum.auto()
     EXPECTILES = enum.auto()
+    SOFTPLUS = enum.auto()
+    SIGNED_SQUARE = enum.auto()
 
 
 @dataclass(frozen=True)
@@ -115,6 +147,9 @@ class Model:
     intercepts: tuple[float, ...]
     trees: tuple[Tree, ...] = ()
     weights: tuple[Weight, ...] = ()
+    # A forest's margins are means. It divides last, since only then do its votes tie exactly.
+    divisors: tuple[int, ...] = ()
+    library: Library = field(default_factory=Library)
 
     @property
     def missing(self) -> float | None:
@@ -140,9 +175,16 @@ class Model:
         return rules_by_feature(self.trees)
 
     @cached_property
+    def weighed(self) -> frozenset[int]:
+        """The features whose values count, and not only their side of each threshold."""
+        ends = (leaf for tree in self.trees for leaf in leaves(tree.root))
+        terms = (term for leaf in ends if isinstance(leaf, Linear) for term in leaf.terms)
+        return frozenset([*(feature for feature, _ in terms), *(w.feature for w in self.weights)])
+
+    @cached_property
     def used(self) -> dict[int, Feature]:
         """The features that can change a prediction, by index."""
-        indices = self.rules.keys() | {weight.feature for weight in self.weights}
+        indices = self.rules.keys() | self.weighed
         return {index: self.features[index] for index in sorted(indices)}
 
     @property
@@ -158,6 +200,22 @@ def splits(root: Node) -> Iterator[Split]:
         if isinstance(node, Split):
             yield node
             pending += (node.right, node.left)
+
+
+def leaves(root: Node) -> Iterator[Leaf]:
+    pending = [root]
+    while pending:
+        if isinstance(node := pending.pop(), Split):
+            pending += (node.right, node.left)
+        else:
+            yield node
+
+
+def with_leaves(node: Node, change: Callable[[Leaf], Leaf]) -> Node:
+    if not isinstance(node, Split):
+        return change(node)
+    left, right = with_leaves(node.left, change), with_leaves(node.right, change)
+    return Split(node.rule, left, right, node.covers)
 
 
 def count_splits(root: Node) -> int:

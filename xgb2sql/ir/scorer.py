@@ -104,9 +104,12 @@ class Scorer:
         formulas = ((self.formula(index), feature) for index, feature in self.model.used.items())
         return {f.index: feature for f, feature in formulas if isinstance(f, Input)}
 
+    def feature_of(self, column: int) -> Feature:
+        """A feature's rules for missing values apply to a column that reaches it unchanged."""
+        return self._unprepared.get(column) or Feature(self.columns[column].name)
+
     def missing_in(self, column: int) -> float | None:
-        """A feature's value for missing applies to a column that reaches it unchanged."""
-        return self._unprepared[column].missing if column in self._unprepared else None
+        return self.feature_of(column).missing
 
     @property
     def may_reject(self) -> bool:
@@ -123,7 +126,9 @@ class Scorer:
 
     @property
     def multiclass(self) -> bool:
-        return self.model.objective.link is Link.SOFTMAX or (self.calibrated and self.scores > 1)
+        objective = self.model.objective
+        chooses = self.classes and not objective.binary and objective.link is not Link.STEP
+        return objective.link is Link.SOFTMAX or bool(chooses and self.scores > 1)
 
     @property
     def multi_label(self) -> bool:
@@ -133,7 +138,9 @@ class Scorer:
     def gives_probabilities(self) -> bool:
         if self.postprocessing:
             return self.calibrated
-        return self.model.objective.link in (Link.LOGISTIC, Link.SOFTMAX)
+        link = self.model.objective.link
+        is_a_vote = link is Link.IDENTITY and bool(self.classes)
+        return is_a_vote or link in (Link.LOGISTIC, Link.SOFTMAX)
 
     @property
     def margin_is_log_odds(self) -> bool:

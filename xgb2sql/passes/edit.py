@@ -2,8 +2,9 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
-from xgb2sql.ir.model import Among, Model, Node, Split, Tree, Weight
+from xgb2sql.ir.model import Among, Leaf, Linear, Model, Node, Split, Tree, Weight, with_leaves
 
 
 def first_rounds(model: Model, count: int) -> Model:
@@ -37,6 +38,31 @@ def with_missing(model: Model, missing: float | None) -> Model:
     return replace(model, trees=tuple(t._replace(root=rerouted(t.root)) for t in model.trees))
 
 
+def scaled(model: Model, factors: Sequence[float]) -> Model:
+    """With the leaves of each output multiplied by its factor."""
+
+    def times(factor: float, leaf: Leaf) -> Leaf:
+        if not isinstance(leaf, Linear):
+            return leaf * factor
+        terms = tuple((feature, weight * factor) for feature, weight in leaf.terms)
+        return Linear(leaf.constant * factor, terms, leaf.fallback * factor)
+
+    if set(factors) <= {1}:
+        return model
+    trees = (
+        tree._replace(root=with_leaves(tree.root, partial(times, factors[tree.output])))
+        for tree in model.trees
+    )
+    return replace(model, trees=tuple(trees))
+
+
+def averaged(model: Model) -> Model:
+    """With any divisors taken into the leaves."""
+    if not model.divisors:
+        return model
+    return replace(scaled(model, [1 / count for count in model.divisors]), divisors=())
+
+
 def side_by_side(models: Sequence[Model]) -> Model:
     """Each keeps its own features and outputs, which follow those of the one before."""
     whole, *others = models
@@ -51,10 +77,18 @@ def side_by_side(models: Sequence[Model]) -> Model:
             trees=(*whole.trees, *trees),
             weights=(*whole.weights, *weights),
         )
-    return whole
+    if any(model.divisors for model in models):
+        each = (model.divisors or (1,) * model.outputs for model in models)
+        whole = replace(whole, divisors=tuple(count for own in each for count in own))
+    libraries = [model.library for model in models]
+    coarsest = max(libraries, key=lambda library: library.precision == "float32")
+    names = " and ".join(dict.fromkeys(library.name for library in libraries))
+    return replace(whole, library=coarsest._replace(name=names))
 
 
 def _moved(node: Node, by: int) -> Node:
+    if isinstance(node, Linear):
+        return node._replace(terms=tuple((feature + by, weight) for feature, weight in node.terms))
     if not isinstance(node, Split):
         return node
     rule = node.rule._replace(feature=node.rule.feature + by)

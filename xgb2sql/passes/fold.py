@@ -32,7 +32,7 @@ def fold(model: Model, scorer: Scorer) -> Folded:
     """Move splits from prepared features onto the raw columns. `model` has some of the trees."""
     formulas = {index: scorer.formula(index) for index in model.used}
     features, rules = list(model.features), {}
-    for index in model.rules if scorer.preparation else ():
+    for index in model.rules.keys() - model.weighed if scorer.preparation else ():
         formula, found = formulas[index], None
         if isinstance(formula, Lookup):
             found = _labels(formula, scorer)

@@ -42,6 +42,8 @@ class _Axis(NamedTuple):
 
 def merge_trees(model: Model) -> Model:
     """The same predictions, from no more splits than before."""
+    if model.weighed:  # a linear leaf is not constant on a cell
+        return model
     groups: dict[tuple[int, frozenset[int]], list[Tree]] = {}
     for tree in model.trees:
         features = frozenset(split.rule.feature for split in splits(tree.root))

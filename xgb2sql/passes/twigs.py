@@ -9,8 +9,7 @@ from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
-from xgb2sql.ir import float32
-from xgb2sql.ir.model import Among, Below, Node, Rule, Split, Tree
+from xgb2sql.ir.model import Among, Below, Library, Node, Rule, Split, Tree
 
 MISSING_BIN, FIRST_BIN = 0, 1
 SMALLEST_SHARE = 1e-12  # as in xgboost, of a branch that no training row took
@@ -53,7 +52,7 @@ class Twig(NamedTuple):
     sides: tuple[tuple[Condition, float], ...]  # left and right, each with its leaf or with 0
 
 
-def twigs(trees: Iterable[Tree], bins: Mapping[int, Bins]) -> Iterator[Twig]:
+def twigs(trees: Iterable[Tree], bins: Mapping[int, Bins], library: Library) -> Iterator[Twig]:
     """Every twig of these trees, whose splits must have their covers."""
     for tree in trees:
         pending: list[tuple[Node, dict[int, Condition]]] = [(tree.root, {})]
@@ -64,7 +63,7 @@ def twigs(trees: Iterable[Tree], bins: Mapping[int, Bins]) -> Iterator[Twig]:
             feature, children = split.rule.feature, (split.left, split.right)
             conditions = _conditions(split, path.get(feature), bins[feature])
             pending += ((children[side], path | {feature: conditions[side]}) for side in (1, 0))
-            leaves = [0.0 if isinstance(c, Split) else float32.shortest(c) for c in children]
+            leaves = [library.written(c) if isinstance(c, float) else 0.0 for c in children]
             if any(leaves):
                 others = {other: condition for other, condition in path.items() if other != feature}
                 yield Twig(

@@ -10,6 +10,7 @@ from xgb2sql.ir.fingerprint import fingerprint
 from xgb2sql.ir.outputs import Output, explaining, outputs_of
 from xgb2sql.ir.scorer import Scorer
 from xgb2sql.options import SqlOptions
+from xgb2sql.passes.edit import averaged
 from xgb2sql.passes.fold import fold
 from xgb2sql.sql.explain.request import requested
 from xgb2sql.sql.explain.terms import Terms, digest, terms_of
@@ -63,7 +64,7 @@ class Job:
     @cached_property
     def terms(self) -> Terms:
         """The terms for explanations. They come from unmerged trees, which have their covers."""
-        return terms_of(fold(self.scorer.model, self.scorer).model, self.explained)
+        return terms_of(fold(averaged(self.scorer.model), self.scorer).model, self.explained)
 
     def with_margins(self) -> "Job":
         """The job with margins, which show a check what a saturated probability would hide."""

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Mapping, Sequence
 
-from xgb2sql.ir import float32
 from xgb2sql.ir.columns import EXACT_IN_A_DOUBLE, Value
 from xgb2sql.ir.formulas import Formula, Input, Preparation, StepFunction
 from xgb2sql.ir.model import Among, Rule
@@ -16,7 +15,8 @@ def candidates(
     scorer: Scorer, index: int, rules: Mapping[int, list[Rule]], required: Sequence[Formula]
 ) -> tuple[list[Value], list[Value]]:
     """All values, numbers in ascending order, and those that get a row of their own."""
-    column, missing = scorer.columns[index], scorer.missing_in(index)
+    column, own = scorer.columns[index], scorer.feature_of(index)
+    missing = own.missing
     preparation = scorer.preparation or Preparation(())
     nulls: list[Value] = [] if index in preparation.never_null else [None]
     if column.is_boolean:
@@ -37,9 +37,10 @@ def candidates(
         return list(dict.fromkeys([*column.labels, *others])), others
 
     special: list[float] = []
-    if missing is not None:
-        low, high = float32.rounding_interval(missing)
-        special = [_below(low), low, missing, high, math.nextafter(high, math.inf)]
+    if own.missing_range:
+        low, high = own.missing_range
+        special = [_below(low), low, missing or 0.0, high, math.nextafter(high, math.inf)]
+    special += [-0.5] * own.truncates
     if index == scorer.offset:
         numbers = set(OFFSETS)
     elif any(scorer.formula(feature) == Input(index) for feature in scorer.features_of[index]):

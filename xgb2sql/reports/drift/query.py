@@ -47,7 +47,7 @@ def input_values(job: Job) -> dict[int, str]:
 def _read(job: Job, index: int, sql: str) -> str:
     """Of free text, only the number or the date in it is watched, or else whether it is NULL."""
     column, reading, dialect = job.scorer.columns[index], job.scorer.reading(index), job.dialect
-    value = cleaned(column, sql, job.scorer.missing_in(index), dialect)
+    value = cleaned(column, sql, job.scorer.feature_of(index), dialect)
     if not column.is_open:
         return value
     if reading is None:

@@ -12,7 +12,6 @@ from collections.abc import Callable, Mapping, Sequence
 
 from sqlglot import exp
 
-from xgb2sql.ir import float32
 from xgb2sql.ir.explanation import BASELINE, Explanation
 from xgb2sql.ir.formulas import Number
 from xgb2sql.ir.model import Feature
@@ -168,7 +167,7 @@ class ExplanationWriter:
         return same
 
     def _baseline(self, offset: str | None) -> str:
-        starts = map(float32.shortest, self.job.scorer.intercepts)
+        starts = map(self.job.scorer.model.library.written, self.job.scorer.intercepts)
         means = [start + mean for start, mean in zip(starts, self.job.terms.means, strict=True)]
         cases = (f"WHEN {i} THEN {self.dialect.number(means[i])}" for i in self.job.explained)
         baseline = f"CASE {self.output} {' '.join(cases)} END"

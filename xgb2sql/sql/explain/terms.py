@@ -9,7 +9,6 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from xgb2sql.common.errors import Xgb2SqlError, flag
-from xgb2sql.ir import float32
 from xgb2sql.ir.model import Model
 from xgb2sql.passes.twigs import Bins, Condition, Twig, twigs
 
@@ -34,7 +33,7 @@ def terms_of(model: Model, outputs: Sequence[int]) -> Terms:
     if model.trees and features:
         return _TwigWriter(model, outputs).terms()
     lines = [
-        f"{w.output},{features.index(w.feature) + 1},{float32.shortest(w.value)!r}"
+        f"{w.output},{features.index(w.feature) + 1},{model.library.written(w.value)!r}"
         for w in model.weights
         if w.output in outputs
     ]
@@ -56,7 +55,7 @@ def _constants(model: Model) -> list[float]:
     sums = [0.0] * model.outputs
     for tree in model.trees:
         if isinstance(tree.root, float):
-            sums[tree.output] += float32.shortest(tree.root)
+            sums[tree.output] += model.library.written(tree.root)
     return sums
 
 
@@ -88,7 +87,7 @@ class _TwigWriter:
     def _twigs(self) -> tuple[list[Twig], int]:
         found, slots = [], 0
         trees = [tree for tree in self._model.trees if tree.output in self._outputs]
-        for twig in twigs(trees, self._bins):
+        for twig in twigs(trees, self._bins, self._model.library):
             found.append(twig)
             slots = max(slots, len(twig.path))
             if slots >= MAX_PATH_FEATURES:
@@ -122,8 +121,9 @@ class _TwigWriter:
     def _line(self, twig: Twig, slots: int) -> tuple[str, float]:
         """The twig's line, and its part of the mean. Both use the same rounding, to add up."""
         path = [*twig.path.items(), *[(self._first, self._neutral)] * (slots - len(twig.path))]
-        ratios = [f"{1 / condition.share:.8g}" for _, condition in path]
-        mean = f"{sum(condition.share * leaf for condition, leaf in twig.sides):.8g}"
+        digits = ".8g" if self._model.library.precision == "float32" else ""
+        ratios = [f"{1 / condition.share:{digits}}" for _, condition in path]
+        mean = f"{sum(condition.share * leaf for condition, leaf in twig.sides):{digits}}"
         cells: list[object] = [twig.output]
         for (feature, condition), ratio in zip(path, ratios, strict=True):
             cells += self._positions[feature], *self._test(feature, condition), ratio

@@ -2,9 +2,9 @@
 
 from sqlglot import exp
 
-from xgb2sql.ir import float32
 from xgb2sql.ir.columns import EXACT_IN_A_DOUBLE, Column
 from xgb2sql.ir.formulas import INFINITIES, Digits, Number
+from xgb2sql.ir.model import Feature
 from xgb2sql.sql.syntax.dialect import Dialect, raw
 
 
@@ -32,25 +32,28 @@ def typed(column: Column, sql: str, dialect: Dialect) -> str:
     return template.format(sql, message=dialect.label(f"not a number in {column.name}: "))
 
 
-def cleaned(column: Column, sql: str, missing: float | None, dialect: Dialect) -> str:
+def cleaned(column: Column, sql: str, feature: Feature, dialect: Dialect) -> str:
     value = typed(column, sql, dialect)
     if value_type(column) == "TEXT":
         return value
-    if missing in (column.labels or ()):
-        missing = None  # xgboost sees the label's code, not the label
-
     result, absent = value, []
     if value_type(column) == "DOUBLE":
         if dialect.nan_equals_nan:
             result = f"NULLIF({value}, {dialect.number(float('nan'))})"
         elif dialect.is_nan:
             absent.append(dialect.is_nan.format(value))
-    if missing is not None:
-        low, high = map(dialect.number, float32.rounding_interval(missing))
+    # The model sees a label's code, and so a label that equals the value for missing is kept.
+    if feature.missing_range and feature.missing not in (column.labels or ()):
+        low, high = map(dialect.number, feature.missing_range)
         absent.append(f"{value} BETWEEN {low} AND {high}")
     if absent:
         result = f"CASE WHEN {' OR '.join(absent)} THEN NULL ELSE {result} END"
-    return f"FLOOR({result})" if column.kind == "category" and not column.labels else result
+    if column.kind != "category" or column.labels:
+        return result
+    if feature.truncates:
+        zero = dialect.number(0.0)
+        result = f"CASE WHEN {value} > -1 AND {value} < 0 THEN {zero} ELSE {result} END"
+    return f"FLOOR({result})"
 
 
 def without_nan(sql: str, dialect: Dialect) -> str:

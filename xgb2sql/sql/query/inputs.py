@@ -38,7 +38,7 @@ def features(
     dialect, names, preparation = stages.dialect, stages.names, scorer.preparation
     model, formulas = fold(part.model, scorer)
     columns = {
-        index: cleaned(column, values[index], scorer.missing_in(index), dialect)
+        index: cleaned(column, values[index], scorer.feature_of(index), dialect)
         for index, column in scorer.used.items()
     }
     required: Sequence[Formula] = preparation.required if preparation and part.last else ()

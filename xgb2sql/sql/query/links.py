@@ -42,7 +42,7 @@ class LinkWriter:
                 f"{MAX_ORDERED_OUTPUTS}. Train fewer in one model."
             )
         linked = {
-            Link.IDENTITY: lambda: self.margins,
+            Link.IDENTITY: self._identity,
             Link.EXP: self._exp,
             Link.EXP_MINUS_ONE: lambda: [f"{e} - {self.dialect.number(1.0)}" for e in self._exp()],
             Link.STEP: lambda: [self._class_above(margin, Cut(0.0)) for margin in self.margins],
@@ -50,6 +50,8 @@ class LinkWriter:
             Link.SOFTMAX: self._softmax,
             Link.SORTED: self._sorted,
             Link.EXPECTILES: self._expectiles,
+            Link.SOFTPLUS: lambda: list(map(self._softplus, self.margins)),
+            Link.SIGNED_SQUARE: lambda: [f"{m} * ABS({m})" for m in self.margins],
         }[link]()
         if scorer.postprocessing:
             linked = self._finished(linked, scorer.postprocessing)
@@ -104,6 +106,10 @@ class LinkWriter:
             return [*scores, self._class_of(self.dialect.greatest(*scores), scores)]
         return [*scores, *(self._class_above(score, scorer.cut) for score in scores)]
 
+    def _identity(self) -> list[str]:
+        """The margins of a forest of classifiers are probabilities already."""
+        return self.margins if self.job.scorer.postprocessing else self._with_classes(self.margins)
+
     def _exp(self) -> list[str]:
         return [f"EXP({clamped(margin, self.dialect)})" for margin in self.margins]
 
@@ -144,14 +150,14 @@ class LinkWriter:
         first, *later = self.margins
         if not later:
             return [first]
-        greatest, least = self.dialect.greatest, self.dialect.least
-        zero, one, gap, limit = map(self.dialect.number, (0.0, 1.0, EXPECTILE_GAP, EXP_LIMIT))
-        formulas = [
-            f"{gap} + {greatest(m, zero)} + LN({one} + EXP(-{least(f'ABS({m})', limit)}))"
-            for m in later
-        ]
+        formulas = [f"{self.dialect.number(EXPECTILE_GAP)} + {self._softplus(m)}" for m in later]
         gaps = self.stages.compute("gaps", "gap", formulas, self.margins, fenced=True)
         return [inline_total([first, *gaps[:count]]) for count in range(len(self.margins))]
+
+    def _softplus(self, margin: str) -> str:
+        zero, one, limit = map(self.dialect.number, (0.0, 1.0, EXP_LIMIT))
+        size = self.dialect.least(f"ABS({margin})", limit)
+        return f"{self.dialect.greatest(margin, zero)} + LN({one} + EXP(-{size}))"
 
     @property
     def _shown_margins(self) -> list[str]:
@@ -165,7 +171,7 @@ class LinkWriter:
         return f"CASE WHEN {test} THEN {labels[cut.positive]} ELSE {labels[1 - cut.positive]} END"
 
     def _class_of(self, top: str, values: list[str]) -> str:
-        """On a tie the first class wins, as in xgboost."""
+        """On a tie the first class wins, as in every library."""
         winners = zip(values, map(self.dialect.label, self.job.scorer.classes), strict=True)
         return (
             f"CASE {top} {' '.join(f'WHEN {value} THEN {label}' for value, label in winners)} END"

@@ -8,9 +8,9 @@ from functools import cached_property
 
 from sqlglot import exp
 
-from xgb2sql.ir import float32
-from xgb2sql.ir.model import Node, Split, Weight, count_splits
+from xgb2sql.ir.model import Leaf, Linear, Node, Split, Weight, count_splits
 from xgb2sql.sql.syntax.dialect import Dialect, raw
+from xgb2sql.sql.syntax.sums import inline_total
 from xgb2sql.sql.trees.conditions import Conditions
 
 
@@ -55,8 +55,16 @@ class TreeWriter:
         branches.append(f"ELSE {self.leaf(node)} END")
         return " ".join(branches)
 
-    def leaf(self, value: float) -> str:
-        return self.conditions.dialect.number(float32.shortest(value), exact=False)
+    def leaf(self, leaf: Leaf) -> str:
+        if not isinstance(leaf, Linear):
+            return self.number(leaf)
+        products = (f"{self.number(w)} * {self.conditions.value(f)}" for f, w in leaf.terms)
+        line = inline_total([self.number(leaf.constant), *products])
+        return f"COALESCE({line}, {self.number(leaf.fallback)})"
+
+    def number(self, value: float) -> str:
+        written = self.conditions.model.library.written(value)
+        return self.conditions.dialect.number(written, exact=False)
 
     def weighted(self, weight: Weight) -> str:
         """What is missing, or 0 as a float32, adds nothing. Postgres would report an underflow."""

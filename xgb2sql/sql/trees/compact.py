@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from xgb2sql.ir.model import Among, Below, Model, Rule, splits
 from xgb2sql.sql.syntax.dialect import Dialect
 from xgb2sql.sql.syntax.names import Names
+from xgb2sql.sql.syntax.stage import unchanged
 from xgb2sql.sql.trees.cases import TreeWriter, if_template
 from xgb2sql.sql.trees.conditions import Conditions, separates_values
 
@@ -72,8 +73,9 @@ class CompactTreeWriter(TreeWriter):
 
     @property
     def stages(self) -> dict[str, dict[str, str]]:
-        return {"bins": self.conditions.bins}
+        weighed = map(self.conditions.value, sorted(self.conditions.model.weighed))
+        return {"bins": self.conditions.bins | unchanged(weighed)}
 
-    def leaf(self, value: float) -> str:
-        literal = super().leaf(value)
+    def number(self, value: float) -> str:
+        literal = super().number(value)
         return literal.replace("0.", ".", 1) if literal.lstrip("-").startswith("0.") else literal

@@ -23,6 +23,8 @@ ANY_TEST = ("1", "0")  # a leaf stands for both its children, so any test will d
 
 
 def is_large(model: Model) -> bool:
+    if model.weighed:  # a list cannot hold a linear leaf
+        return False
     totals = accumulate(count_splits(tree.root) for tree in model.trees)
     return any(total >= MIN_SPLITS for total in totals)
 
@@ -74,7 +76,8 @@ class LookupWriter(TreeWriter):
             step[name] = number
             number = self._child(name, nodes)
             nodes = [child for node in nodes for child in _children(node)]
-        leaves = (repr(float32.shortest(node)) for node in nodes if not isinstance(node, Split))
+        written = self.conditions.model.library.written
+        leaves = (repr(written(node)) for node in nodes if isinstance(node, float))
         return f"{self.constant(leaves, 'DOUBLE')}[{number}]"
 
     def _measure(self, node: Node, heights: dict[int, float]) -> float:
@@ -110,7 +113,7 @@ class LookupWriter(TreeWriter):
 
 
 class _NumberWriter(TreeWriter):
-    def leaf(self, value: float) -> str:
+    def number(self, value: float) -> str:
         return str(value)
 
 
