@@ -1,5 +1,6 @@
 """From a pipeline and its models to a Scorer, with what a reader of the SQL should know."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
@@ -26,25 +27,31 @@ def wrapped(origin: Origin, pipeline: Pipeline, options: ModelOptions) -> Scorer
     ]
     model, count = side_by_side(models), len(trained.class_labels)
     features = tuple(
-        Feature(name, "category" if feature.kind == "category" else "number")
-        for name, feature in zip(pipeline.feature_names, model.features, strict=True)
+        Feature(name, "category" if own.kind == "category" else "number", precision=own.precision)
+        for name, own in zip(pipeline.feature_names, model.features, strict=True)
     )
     model = replace(model, features=features)  # the preparation applies a value for missing
-    place = "after its Python code" if pipeline.is_bare else f"in a {pipeline.kind}"
-    description = f"{trained.describe(models[0])}, {place}"
-    if (
-        pipeline.postprocessing and count
-    ):  # a calibrator takes the margins, and does its own linking
+    description = trained.describe(models[0])
+    if pipeline.ensemble:
+        model = replace(model, objective=pipeline.ensemble)
+        each = Counter(own.describe(m) for own, m in zip(origin.models, models, strict=True))
+        members = "; ".join(f"{f'{n} of ' * (n > 1)}{text}" for text, n in each.items())
+        description = f"{pipeline.ensemble.name} ({members})"
+    elif pipeline.postprocessing and count:  # a calibrator takes the margins, and links them itself
         model = replace(
             model, objective=replace(model.objective, link=Link.IDENTITY, log_odds=False)
         )
-        description += f", averaged over {counted(len(models), 'model')}" * (len(models) > 1)
-    named = pipeline.classes and len(pipeline.classes) == count
+    if pipeline.is_bare or pipeline.kind != model.objective.name:
+        description += ", after its Python code" if pipeline.is_bare else f", in a {pipeline.kind}"
+    if len(models) > 1 and not pipeline.ensemble:
+        description += f", averaged over {counted(len(models), 'model')}"
+    named = pipeline.ensemble or (pipeline.classes and len(pipeline.classes) == count)
     return Scorer(
         model,
         pipeline.columns,
         pipeline.preparation,
         postprocessing=pipeline.postprocessing,
+        is_ensemble=pipeline.ensemble is not None,
         classes=(pipeline.classes or ()) if named else trained.class_labels,
         cut=pipeline.cut,
         description=description,
@@ -90,7 +97,15 @@ def _check_options(origin: Origin, pipeline: Pipeline, options: ModelOptions) ->
                 f"A saved pipeline's {flag('feature_names')} and {flag('offset')} are settled when "
                 f"it is saved. Save it again with them, or rename a column with {flag('columns')}."
             )
-    elif options.offset and pipeline.kind != "Pipeline" and not pipeline.is_bare:
+    elif (
+        options.offset
+        and not pipeline.is_bare
+        and not (
+            pipeline.kind == "Pipeline"
+            and origin.trained.takes_base_margin
+            and not pipeline.ensemble
+        )
+    ):
         raise Xgb2SqlError(f"A {pipeline.kind} takes no base_margin. Leave out {flag('offset')}.")
 
 

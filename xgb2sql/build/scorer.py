@@ -73,7 +73,8 @@ def _scorer(origin: Origin, options: ModelOptions) -> Scorer:
     return replace(
         scorer,
         states_threshold=options.threshold is not None,
-        states_missing=options.missing is not None or scorer.model.missing is not None,
+        states_missing=(options.missing, scorer.model.missing) != (None, None)
+        or not scorer.model.library.sparse_is_missing,
         transform=options.transform,
         settings=_settings(scorer, origin.trained, options),
     )
@@ -189,6 +190,11 @@ def _shifts(
     weight = trained.class_weight if options.undo_class_weight else None
     if (train, true, options.negative_fraction, weight) == (None,) * 4:
         return None
+    if scorer.is_ensemble:
+        raise Xgb2SqlError(
+            "Rebalancing corrects log-odds, and an ensemble has no one margin. Leave it out, and "
+            "wrap the ensemble in a CalibratedClassifierCV, on rows with the true class rates."
+        )
     if scorer.postprocessing:
         raise Xgb2SqlError(
             "Rebalancing corrects a model's own probabilities, and a calibrator or a transform has "

@@ -32,7 +32,7 @@ def _emit_sql(purpose: str) -> tuple[Flag, Flag]:
 def compile_(model: str, output: str | None = None, **options: Any) -> None:
     """Print the SQL that scores a table.
 
-    MODEL is a file from xgboost's save_model or dump_model, or from a Predictor's save.
+    MODEL is a file from XGBoost or LightGBM, or from a Predictor's save.
     """
     if "data" in options:  # a model file's types are settled, so rows can only be for checking
         options["verify"] = True
@@ -44,7 +44,7 @@ def compile_(model: str, output: str | None = None, **options: Any) -> None:
 
 @command("verify", xgb2sql.verify, JSON, *_emit_sql("checks the model"))
 def verify(model: str, **options: Any) -> int:
-    """Run the SQL and compare it with xgboost.
+    """Run the SQL and compare it with the model's own library.
 
     By default it uses generated rows that reach every leaf and sit on and beside the thresholds.
     Without --connection, SQLite's SQL runs in SQLite, and any other in DuckDB.

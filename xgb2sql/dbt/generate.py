@@ -1,5 +1,6 @@
 """From a model and its options to its files in a dbt project."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 from os import PathLike
@@ -100,10 +101,11 @@ def _parity_files(
         ) from None
     for text in () if confirmed else checks[0].not_covered:
         note(f"The parity test does not cover everything: {text}")
+    library = re.sub(r"\W", "_", job.scorer.model.library.name.lower())
     return [
         File(
             "test-paths",
-            f"{model.name}_matches_xgboost.sql",
+            f"{model.name}_matches_{library}.sql",
             parity_file(job, model, check),
             folded=True,
         )

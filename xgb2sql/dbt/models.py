@@ -199,7 +199,7 @@ def parity_file(job: Job, model: PartModel, check: "Check") -> str:
     rows = check.most_rows(lambda n: len(query(compiled, n).encode()) + overhead, query_limit(job))
     call = f"{{{{ {model.macro}({', '.join(arguments)}) }}}}"
     lines = [
-        f"-- Fails if {model.macro} stops agreeing with xgboost in this warehouse.",
+        f"-- Fails if {model.macro} stops agreeing with {check.library} in this warehouse.",
         *(f"-- {template(remark)}" for remark in check.remarks(rows)),
         f"-- depends_on: {{{{ ref({literal(model.name)}) }}}}",
     ]

@@ -37,8 +37,10 @@ def properties_file(job: Job, target: Target, chain: list[PartModel]) -> str:
     rebalanced = (
         " Probabilities are corrected to the true class rates." if job.scorer.shifts else ""
     )
+    library = job.scorer.model.library.name
+    kind = "an XGBoost model" if library == "xgboost" else f"a model of {library}"
     described = (
-        f"One row for each row of {origin}, scored by an XGBoost model "
+        f"One row for each row of {origin}, scored by {kind} "
         f"({job.scorer.description}).{rebalanced}"
     )
     config = target.config

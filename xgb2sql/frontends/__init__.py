@@ -1,4 +1,4 @@
-"""From files and live objects to the types in ir/. Only this module knows every front end."""
+"""From files and live objects to the types in ir/."""
 
 from os import PathLike
 from pathlib import Path
@@ -6,13 +6,13 @@ from typing import Any, TypeAlias
 
 from xgb2sql.common.errors import Xgb2SqlError, flag
 from xgb2sql.common.files import read_bytes
-from xgb2sql.frontends import saved, xgboost
-from xgb2sql.frontends.source import Origin, TrainedModel
+from xgb2sql.frontends import libraries, saved
+from xgb2sql.frontends.source import Origin
 from xgb2sql.frontends.xgboost.exports import read_export
 from xgb2sql.options import Data, ModelOptions
 from xgb2sql.options.model import CodeOptions
 
-ModelSource: TypeAlias = Any  # a path, a Booster, or a fitted estimator or pipeline
+ModelSource: TypeAlias = Any  # a path, a Booster, a fitted estimator or pipeline, or a list
 
 
 def read(
@@ -30,9 +30,11 @@ def read(
                     f"{flag('prepare')} with the model itself."
                 )
             return saved.read(content, str(source), options)
-        trained = xgboost.read(content, str(source), options)
-    elif not hasattr(source, "get_params") or xgboost.is_estimator(source):
-        trained = xgboost.read_live(source, options)
+        trained = libraries.read_file(content, str(source), options)
+    elif isinstance(folds := getattr(source, "__dict__", {}).get("boosters", source), list | tuple):
+        source = list(map(_member, folds))  # the user's list, or the folds of lightgbm.cv
+    else:
+        trained = libraries.read_bare(source, options)
     if trained and code.prepare is None:
         return Origin((trained.labelled_by(data, options),))
     try:
@@ -41,9 +43,11 @@ def read(
         raise Xgb2SqlError(
             f"Pipelines and {flag('prepare')} need {error.name}: pip install pandas scikit-learn"
         ) from None
-    return sklearn.read(source, trained, options, code, data, _read_estimator)
+    return sklearn.read(source, trained, options, code, data, libraries.read_estimator)
 
 
-def _read_estimator(fitted: Any) -> TrainedModel | None:
-    """The estimator at the end of a pipeline, if a front end knows it."""
-    return xgboost.read_live(fitted, ModelOptions()) if xgboost.is_estimator(fitted) else None
+def _member(source: ModelSource) -> Any:
+    """One of the models to average: an estimator as it is, and a file or a Booster as read."""
+    if isinstance(source, str | PathLike):
+        return libraries.read_file(read_bytes(Path(source)), str(source), ModelOptions())
+    return source if hasattr(source, "get_params") else libraries.read_bare(source, ModelOptions())

@@ -12,19 +12,22 @@ from typing import Any
 from xgb2sql.common.errors import Xgb2SqlError
 from xgb2sql.common.files import Kind
 from xgb2sql.common.json_files import MALFORMED, as_text, parse_json
-from xgb2sql.frontends import xgboost
+from xgb2sql.frontends import libraries
 from xgb2sql.frontends.recorded import RecordedOracle
 from xgb2sql.frontends.source import Origin, Pipeline, Recording, TrainedModel
 from xgb2sql.ir.columns import Column
 from xgb2sql.ir.fingerprint import fingerprint
 from xgb2sql.ir.formulas import Formulas, Preparation, from_spelling, spelled
+from xgb2sql.ir.model import Link, Objective
 from xgb2sql.ir.scorer import Cut, Scorer
 from xgb2sql.options import ModelOptions, as_names
 from xgb2sql.options.declaration import declared
 from xgb2sql.options.model import SavedOptions
 
 MARK = "xgb2sql_predictor"  # the first key, whose value is the format's version
-VERSION = 2  # which adds traced code and NEW_OPTIONS. A file without them is written as version 1.
+# Version 2 adds traced code, NEW_OPTIONS, ensembles and the other libraries. A predictor with none
+# of those is written as version 1.
+VERSION = 2
 NEW_OPTIONS = {"points", "bands", "contributions", "reasons"}
 ANSWERS = ("values", "margins", "classes")  # the keys for the fields of Predictions
 PREDICTOR = Kind("a saved predictor", start=rf'\{{\s*"{MARK}"')
@@ -86,7 +89,7 @@ def _origin(document: dict[str, Any], origin: str, given: ModelOptions) -> Origi
 
 def _read_model(model: dict[str, Any], origin: str, options: ModelOptions) -> TrainedModel:
     content = model["text"].encode() if "text" in model else base64.b64decode(model["base64"])
-    trained = xgboost.read(content, f"The model in {origin}", options)
+    trained = libraries.read_saved(content, f"The model in {origin}", options)
     return replace(
         trained,
         model=trained.model.with_missing(model["missing"]),
@@ -99,7 +102,7 @@ def _read_pipeline(stored: dict[str, Any]) -> Pipeline:
     def formulas(key: str) -> Any:
         return tuple(map(from_spelling, stored[key]))
 
-    columns = stored["columns"]
+    columns, joined = stored["columns"], stored.get("ensemble")
     return Pipeline(
         columns=tuple(
             Column(c["name"], c["kind"], c["labels"], sought=c.get("sought", ())) for c in columns
@@ -125,6 +128,7 @@ def _read_pipeline(stored: dict[str, Any]) -> Pipeline:
         samplers=stored["samplers"],
         remarks=stored.get("remarks", ()),
         is_bare=stored.get("is_bare", False),
+        ensemble=joined and Objective(joined[0], Link.IDENTITY, joined[1], binary=joined[2]),
     )
 
 
@@ -133,6 +137,7 @@ def dumps(
 ) -> bytes:
     pipeline, stored = origin.pipeline, _options(options, scorer)
     is_new = stored.keys() & NEW_OPTIONS or (pipeline and pipeline.preparation.traced)
+    is_new = is_new or scorer.is_ensemble or scorer.model.library.name != "xgboost"
     document = _plain(
         {
             MARK: VERSION if is_new else 1,
@@ -200,26 +205,34 @@ def _pipeline(pipeline: Pipeline) -> dict[str, Any]:
         "finish_shared": after.shared,
     }
     traced = {"names": preparation.names, "remarks": pipeline.remarks, "is_bare": pipeline.is_bare}
-    return {
-        "kind": pipeline.kind,
-        "columns": [
-            {
-                "name": column.name,
-                "kind": column.kind,
-                "labels": column.labels,
-                "type": pipeline.types[index],
-                "samples": preparation.samples.get(index),
-                "never_null": index in preparation.never_null,
-            }
-            | ({"sought": column.sought} if column.sought else {})
-            | ({"range": preparation.integers[index]} if index in preparation.integers else {})
-            for index, column in enumerate(pipeline.columns)
-        ],
-        "feature_names": pipeline.feature_names,
-        **{key: list(map(spelled, own)) for key, own in formulas.items()},
-        "classes": pipeline.classes,
-        "threshold": pipeline.cut.threshold,
-        "threshold_is_inclusive": pipeline.cut.inclusive,
-        "positive_class": pipeline.cut.positive,
-        "samplers": pipeline.samplers,
-    } | (traced if preparation.traced else {})
+    return (
+        {
+            "kind": pipeline.kind,
+            "columns": [
+                {
+                    "name": column.name,
+                    "kind": column.kind,
+                    "labels": column.labels,
+                    "type": pipeline.types[index],
+                    "samples": preparation.samples.get(index),
+                    "never_null": index in preparation.never_null,
+                }
+                | ({"sought": column.sought} if column.sought else {})
+                | ({"range": preparation.integers[index]} if index in preparation.integers else {})
+                for index, column in enumerate(pipeline.columns)
+            ],
+            "feature_names": pipeline.feature_names,
+            **{key: list(map(spelled, own)) for key, own in formulas.items()},
+            "classes": pipeline.classes,
+            "threshold": pipeline.cut.threshold,
+            "threshold_is_inclusive": pipeline.cut.inclusive,
+            "positive_class": pipeline.cut.positive,
+            "samplers": pipeline.samplers,
+        }
+        | (traced if preparation.traced else {})
+        | _ensemble(pipeline.ensemble)
+    )
+
+
+def _ensemble(whole: Objective | None) -> dict[str, Any]:
+    return {"ensemble": (whole.name, whole.classifies, whole.binary)} if whole else {}

@@ -26,6 +26,7 @@ from xgb2sql.ir.formulas import (
     StepFunction,
     parts,
 )
+from xgb2sql.ir.model import Link
 
 Array: TypeAlias = NDArray[Any]
 EXP_ULPS = 4  # float32's exp and log are a few roundings off
@@ -55,6 +56,17 @@ FUNCTIONS: dict[Function, Callable[..., Any]] = {
     "not": lambda a: a != 1,
     "where": lambda condition, then, otherwise: np.where(condition == 1, then, otherwise),
 }  # fmt: skip
+
+# The links of regressions, and of binary classifiers.
+LINKS: dict[Link, Callable[[Array], Array]] = {
+    Link.LOGISTIC: lambda m: 1 / (1 + np.exp(-m)),
+    Link.EXP: np.exp,
+    Link.EXP_MINUS_ONE: np.expm1,
+    Link.SORTED: np.sort,
+    Link.SOFTPLUS: lambda m: np.logaddexp(0, m),
+    Link.SIGNED_SQUARE: lambda m: m * np.abs(m),
+    Link.EXPECTILES: lambda m: np.column_stack([m[:, :1], np.logaddexp(0, m[:, 1:])]).cumsum(1),
+}
 
 
 class Evaluator:

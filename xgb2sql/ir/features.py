@@ -83,12 +83,12 @@ def feature_matrix(scorer: Scorer, values: Mapping[int, Sequence[Value]], rows: 
 def as_seen(values: Array, feature: Feature) -> Array:
     """The values in the feature's precision, with NaN for all that are missing."""
     with np.errstate(over="ignore"):
-        seen = values.astype(np.float32 if feature.precision == "float32" else np.float64)
+        seen: Array = values.astype(np.float32 if feature.precision == "float32" else np.float64)
     if feature.missing is not None:
         seen[seen == feature.missing] = np.nan
     if feature.zero_band:
         seen[np.abs(seen) <= feature.zero_band] = np.nan
-    if feature.truncates:
+    if feature.numbers == "truncate":
         seen[(seen > -1) & (seen < 0)] = 0
     return seen
 

@@ -1,4 +1,4 @@
-"""xgboost's float32 comparisons, restated for engines that only have doubles."""
+"""Comparisons in float32, restated for engines that only have doubles."""
 
 import math
 import struct
@@ -17,6 +17,12 @@ def rounded(value: float) -> float:
 
 def all_rounded(values: Iterable[float]) -> list[float]:
     return array("f", values).tolist()
+
+
+def above(value: float) -> float:
+    """The smallest float32 that is larger."""
+    nearest = rounded(value)
+    return nearest if nearest > value else -_previous(-nearest) + 0.0
 
 
 def midpoint(threshold: float) -> tuple[float, bool]:

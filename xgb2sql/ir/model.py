@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -13,6 +14,10 @@ from xgb2sql.ir import float32
 Label: TypeAlias = str | int | float  # or a bool, which is an int
 Precision: TypeAlias = Literal["float32", "double"]
 
+# A double rounds by 2**-53. But an engine's EXP, LN and POWER are some digits off numpy's, and a
+# step such as PCA adds in another order.
+DOUBLE_ROUNDOFF = 2.0**-44
+
 
 class Library(NamedTuple):
     """The habits of a model's library that matter outside its front end."""
@@ -20,9 +25,18 @@ class Library(NamedTuple):
     name: str = "xgboost"
     precision: Precision = "float32"  # of its leaves and its sums
     sparse_is_missing: bool = True  # what a sparse matrix leaves out is missing, and not 0
+    unseen_is_missing: bool = False  # a label that training never saw is missing, and no error
+    takes_missing: bool = True  # or else a missing value is an error
+    largest: float = math.inf  # a larger number, of either sign, is an error
+    unnamed: str = "f{}"  # what it calls a column of an array
     space: str = " "  # what it makes of a space in a feature's name
     shrinkers: str = "max_depth or n_estimators"  # the settings that make a model smaller
-    explainer: str = "xgboost's pred_contribs"  # what our contributions are equal to
+    explainer: str = "pred_contribs"  # what gives its own contributions
+
+    @property
+    def roundoff(self) -> float:
+        """The relative error that one step of its arithmetic may have, beside an engine's."""
+        return float32.ROUNDOFF if self.precision == "float32" else DOUBLE_ROUNDOFF
 
     def stored_name(self, name: object) -> str:
         return str(name).replace(" ", self.space)
@@ -40,7 +54,9 @@ class Feature:
     precision: Precision = "float32"  # of a value when it meets a threshold
     missing: float | None = None  # a value that means missing, as NULL and NaN always do
     zero_band: float = 0.0  # unless it is 0, every value this close to 0 means missing too
-    truncates: bool = False  # a fraction is cut towards 0 to make a code, so -0.5 is code 0
+    # How a category takes a plain number: as a code, rounded down or towards 0, or as a label.
+    numbers: Literal["floor", "truncate", "label"] = "floor"
+    had_gaps: bool | None = None  # whether training had missing values, if the library says
 
     def comparison(self, threshold: float) -> tuple[float, bool]:
         """The double at which a split flips, and whether that double itself goes left."""

@@ -30,6 +30,7 @@ class Scorer:
     offset: int | None = None  # the column that each margin starts from
     shifts: tuple[float, ...] | None = None  # what rebalancing adds to each margin
     postprocessing: Formulas | None = None  # a calibrator, or the inverse of a target's transform
+    is_ensemble: bool = False  # the postprocessing joins the margins of several models
     classes: tuple[Label, ...] = ()  # empty unless it classifies
     cut: Cut = field(default_factory=Cut)
     points: Points | None = None

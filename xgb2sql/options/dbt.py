@@ -51,7 +51,7 @@ class TargetOptions(Options):
     )
     parity_test: bool = option(
         TESTS,
-        "Add the test against xgboost, which a dump cannot have.",
+        "Add the test against the model's library, which a dump cannot have.",
         default=True,
     )
     warn_unseen: float = option(

@@ -58,7 +58,7 @@ class ModelOptions(Options):
     )
     offset: str | None = option(
         NOT_IN_FILE,
-        "SQL for xgboost's base_margin, such as LN(exposure). It replaces the intercept.",
+        "SQL for a base_margin or init_score, such as LN(exposure). It replaces the intercept.",
         "SQL",
     )
     transform: Literal["exp", "expm1"] | None = option(
@@ -104,7 +104,8 @@ class ModelOptions(Options):
     )
     feature_names: Sequence[str] | None = option(
         NOT_IN_FILE,
-        "Names in the order of training, for a model trained on an array. Default: f0, f1, ...",
+        "Names in the order of training, for a model trained on an array. Default: f0, f1, "
+        "..., or LightGBM's Column_0, Column_1, ...",
         "A,B,C",
         parse=parse_names,
     )

@@ -10,7 +10,7 @@ from xgb2sql.common.errors import Xgb2SqlError, flag, note
 from xgb2sql.common.text import listed, suggest
 from xgb2sql.ir.columns import SPELLED_MISSING, Column
 from xgb2sql.ir.formulas import Formula, Input, Lookup, Preparation, StepFunction
-from xgb2sql.ir.model import Below, Model
+from xgb2sql.ir.model import Below, Feature, Library, Model
 
 # As Python prints a float. Whole numbers are matched as text, which suits either type.
 NUMBER = re.compile(r"-?(\d+\.\d+|\d(\.\d+)?e[+-]\d+|inf)")
@@ -51,19 +51,22 @@ def from_dummies(
         if owner:
             labels[owner].append(feature.name[len(owner) + 1 :])
     columns = {
-        owner or f.name: _column(owner, labels[owner])
+        owner or f.name: _column(owner, labels[owner], model.library)
         if owner
         else Column(f.name, f.kind, f.labels)
         for f, owner in pairs
     }
     inputs = {name: Input(index) for index, name in enumerate(columns)}
     features = [
-        _dummy(inputs[owner], columns[owner], f.name[len(owner) + 1 :], model.missing)
-        if owner
-        else inputs[f.name]
+        _dummy(inputs[owner], columns[owner], f, model.library) if owner else inputs[f.name]
         for f, owner in pairs
     ]
     return tuple(columns.values()), Preparation(tuple(features))
+
+
+def spellings(name: object, library: Library) -> tuple[str, str]:
+    """A name as pandas makes it, and as it may have had to become for the library."""
+    return str(name), FORBIDDEN.sub("_", library.stored_name(name))
 
 
 def likely_dummies(model: Model) -> list[str]:
@@ -127,7 +130,7 @@ def _owner(model: Model, index: int, names: Sequence[str]) -> str | None:
 
 
 def _may_be_a_dummy(model: Model, index: int) -> bool:
-    """A split between 0 and 1 lies at 0.5 or 1. One that only tests for missing lies outside."""
+    """A split between 0 and 1 lies just above 0, at 0.5 or at 1. One for missing lies outside."""
     return model.features[index].kind != "category" and all(
         isinstance(rule, Below)
         and (rule.threshold in (0, 0.5, 1, -math.inf) or _just_outside(rule.threshold))
@@ -136,10 +139,10 @@ def _may_be_a_dummy(model: Model, index: int) -> bool:
 
 
 def _just_outside(threshold: float) -> bool:
-    return -1e-4 < threshold < 0 or 2 < threshold < 2.001
+    return -1e-4 < threshold < 1e-30 or 2 < threshold < 2.001
 
 
-def _column(name: str, labels: list[str]) -> Column:
+def _column(name: str, labels: list[str], library: Library) -> Column:
     present = [label for label in labels if label not in SPELLED_MISSING]
     if present and set(present) <= {"True", "False"}:
         return Column(name, "boolean")
@@ -153,6 +156,8 @@ def _column(name: str, labels: list[str]) -> Column:
             f"turn it into '' with {flag('columns')} and COALESCE."
         )
     originals = [original for label in present if (original := _original(label)) != label]
+    # Where the library has turned spaces into _, the label may have had either.
+    originals += [spaced for x in present if (spaced := x.replace(library.space, " ")) != x]
     known = (*present, *texts, *originals) if present else tuple(labels)
     return Column(name, "category", known, may_lack_first=True)
 
@@ -164,12 +169,11 @@ def _original(label: str) -> str:
     return f"<{label[1:]}" if BELOW.fullmatch(label) else label
 
 
-def _dummy(source: Input, column: Column, label: str, missing: float | None) -> Formula:
-    no, yes = (None if value == missing else value for value in (0.0, 1.0))
+def _dummy(source: Input, column: Column, feature: Feature, library: Library) -> Formula:
+    label, (low, high) = feature.name[len(column.name) + 1 :], feature.missing_range or (2, 2)
+    no, yes = (None if low <= value <= high else value for value in (0.0, 1.0))
     if column.labels:
-        values = tuple(
-            yes if FORBIDDEN.sub("_", str(own)) == label else no for own in column.labels
-        )
+        values = tuple(yes if label in spellings(own, library) else no for own in column.labels)
         return Lookup(source, values, no, yes if label in SPELLED_MISSING else no)
     if label in SPELLED_MISSING:
         return StepFunction(source, (), (no,), yes)

@@ -41,6 +41,7 @@ def raw_columns(
     native = {
         column.domain: feature for each in inputs for column, feature in each.pairs if column.is_raw
     }
+    takes_unseen = all(each.member.model.library.unseen_is_missing for each in inputs)
     for (domain, evidence), name in zip(found.items(), names, strict=True):
         feature, own = native.get(domain), evidence.shown
         evidence.reaches_the_model = feature is not None
@@ -51,7 +52,9 @@ def raw_columns(
             given = own.cat.categories.tolist() if is_categorical else []
             added = set(evidence.fillers).difference(given) if given else ()  # by an imputer
             if labels := [x for x in feature.labels or given if x not in added]:
-                yield RawColumn(Column(name, "category", tuple(labels)), "category")
+                yield RawColumn(
+                    Column(name, "category", tuple(labels)), "category", takes_unseen=takes_unseen
+                )
                 continue
             if own is None or not pd.api.types.is_numeric_dtype(own):
                 raise Xgb2SqlError(

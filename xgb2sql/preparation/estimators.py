@@ -18,7 +18,7 @@ from xgb2sql.ir.model import Model
 RELEASE = tuple(map(int, sklearn.__version__.split(".")[:2]))
 PIPELINES = ("sklearn.Pipeline", "imblearn.Pipeline")
 LIBRARIES = {"pandas", "numpy", "scipy", "sklearn", "imblearn", "joblib", "category_encoders"}
-LIBRARIES |= {"feature_engine", "xgboost", "xgb2sql", "functools", "contextlib", "copy"}
+LIBRARIES |= {"feature_engine", "xgboost", "lightgbm", "xgb2sql", "functools", "contextlib", "copy"}
 STOCK_FUNCTIONS = (None, np.log, np.log1p, np.sqrt)
 TRANSFORMING = ("transform", "_transform", "inverse_transform", "get_support")
 PREDICTING = ("predict", "predict_proba", "decision_function")
@@ -44,7 +44,13 @@ class Member(NamedTuple):
     def feature_names(self) -> list[str] | None:
         """None if the model was trained on an array."""
         names = [feature.name for feature in self.model.features]
-        return None if names == [f"f{index}" for index in range(len(names))] else names
+        unnamed = map(self.model.library.unnamed.format, range(len(names)))
+        return None if names == list(unnamed) else names
+
+    def names_among(self, columns: Iterable[object]) -> list[str] | None:
+        """Its features' names as these columns spell them, where the library has changed them."""
+        own = {self.model.library.stored_name(column): str(column) for column in columns}
+        return self.feature_names and [own.get(name, name) for name in self.feature_names]
 
     def features(self, rows: Any) -> Any:
         return transformed(rows, (step for _, step in self.steps))
@@ -59,6 +65,12 @@ def transformed(rows: Any, steps: Iterable[Any]) -> Any:
     for step in steps:
         rows = getattr(step, "transform", step)(rows)
     return rows
+
+
+def probabilities(classifier: Any, rows: Any, **keywords: Any) -> Any:
+    """With a column for each class or, if there are several targets, for the 1 of each."""
+    found = classifier.predict_proba(rows, **keywords)
+    return np.column_stack([own[:, -1] for own in found]) if isinstance(found, list) else found
 
 
 def is_library(module: str | None) -> bool:
@@ -108,7 +120,9 @@ def unknown(fitted: Any, place: str, known: Container[str], remedy: str) -> Xgb2
     reason = "xgb2sql does not know it"
     if base:
         reason = f"it overrides what {base.partition('.')[2]} computes"
-    elif hasattr(parent := type(fitted).__mro__[1], "predict") and hasattr(parent, "fit"):
+    elif is_library((parent := type(fitted).__mro__[1]).__module__) and (
+        hasattr(parent, "predict") and not is_library(type(fitted).__module__)
+    ):
         reason = f"it overrides what {parent.__name__} computes"
     return refusal(fitted, place, reason, remedy)
 
@@ -128,6 +142,6 @@ def quietly() -> Iterator[None]:
         for category in RuntimeWarning, FutureWarning, DeprecationWarning:
             warnings.simplefilter("ignore", category)
         warnings.filterwarnings(
-            "ignore", module="sklearn|xgboost|category_encoders|feature_engine|imblearn"
+            "ignore", module="sklearn|xgboost|lightgbm|category_encoders|feature_engine|imblearn"
         )
         yield

@@ -135,13 +135,20 @@ class FeatureBuilder:
         domain, feature = column.domain, model.features[index]
         if index not in model.used:
             return 0.0
-        if model.weights:  # a linear model needs the value itself, and a 0 adds nothing anyway
-            value, missing = self.value(column), feature.missing_range
+        if index in model.weighed:  # a linear model needs the value itself
+            raw = self._raw.get(domain) if column.table.maker is None else None
+            value = self.value(column) if raw is None or not column.is_raw else Input(raw)
+            missing = feature.missing_range  # a 0 adds nothing anyway
             return call("without", value, *missing) if missing and feature.missing else value
 
-        values = self.on_pieces(column.table, math.nan)(column)
-        if feature.kind == "category" and column.is_raw and domain.labels:
-            codes = {label: code for code, label in enumerate(feature.labels or domain.labels)}
+        values = self.on_pieces(column.table, math.nan if model.library.sparse_is_missing else 0.0)(
+            column
+        )
+        has_labels = domain.labels and (column.is_raw or any(isinstance(x, str) for x in values))
+        if feature.kind == "category" and (has_labels or feature.numbers == "label"):
+            codes = {
+                label: code for code, label in enumerate(feature.labels or domain.labels or ())
+            }
             values = np.array([codes.get(value, math.nan) for value in values])
         seen = as_seen(numbers(values), feature).astype(float)
         return self._by_usable_piece(domain, _one_for_each_cell(seen, model, index))
@@ -206,6 +213,10 @@ def levels_of(model: Model, index: int) -> Iterable[float]:
     feature = model.features[index]
     if missing := feature.missing_range:
         yield from (missing[0], math.nextafter(missing[1], math.inf))
+    if feature.numbers == "label":
+        yield from around([float(label) for label in feature.labels or () if _is_number(label)])
+    if feature.numbers == "truncate":
+        yield math.nextafter(-1, 0)
     for rule in model.rules.get(index, ()):
         if isinstance(rule, Below):
             yield feature.boundary(rule.threshold)
@@ -217,7 +228,7 @@ def _start(domain: Domain, raw: RawColumn) -> None:
     """Make the first cuts, which follow from the raw column's type."""
     if raw.column.labels:
         domain.label(list(raw.column.labels))
-        domain.accepted[-2] = raw.dtype != "category"  # such a column cannot hold an unseen label
+        domain.accepted[-2] = raw.dtype != "category" or raw.takes_unseen
     elif raw.column.kind == "boolean":
         domain.cut(around([0, 1]))
         domain.accepted[:-1] = np.isin(domain.starts, (0, 1))

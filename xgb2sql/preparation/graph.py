@@ -100,12 +100,11 @@ class Graph:
         self.injected: dict[Domain, Array] = {}  # stand in for the outputs that mix columns
         self.formula_of: Callable[[TableColumn], Formula]  # set by features.py
 
-    def start(self, table: Table, fitted: Any) -> None:
+    def start(self, table: Table, names: Sequence[Any] | None, count: int) -> None:
         """The first step to be fitted on the raw table knows its columns."""
         if table is self.raw and not table.columns:
-            names = getattr(fitted, "feature_names_in_", None)
             self.names = list(names) if names is not None and isinstance(names[0], str) else None
-            for index in range(fitted.n_features_in_):
+            for index in range(count):
                 domain = Domain(self.names[index] if self.names else "", partial(Input, index))
                 table.columns.append(TableColumn(table, index, domain, is_raw=True))
 
@@ -133,7 +132,8 @@ class Graph:
                 )
             if not hasattr(fitted, "n_features_in_") and table.columns and kind in STATELESS:
                 fitted.n_features_in_ = len(table.columns)
-            self.start(table, fitted)
+            if not table.columns:
+                self.start(table, getattr(fitted, "feature_names_in_", None), fitted.n_features_in_)
             if kind == "sklearn.ColumnTransformer":
                 return self._joined(table, fitted, place, fitted.transformers_)
             if kind == "sklearn.PowerTransformer" and fitted.standardize:

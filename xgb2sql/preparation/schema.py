@@ -33,6 +33,7 @@ class RawColumn:
     dtype: str = "float64"  # as pandas names it
     null: float | None = math.nan  # scikit-learn takes None and NaN for different labels
     text_dtype: Any = object  # or a type whose NULL is pandas' NA, which is a third label
+    takes_unseen: bool = False  # a category may have labels that training's did not
 
     def series(self, values: Sequence[Any] | Array) -> Any:
         """Raises ValueError for a value that a column of this type cannot hold."""
@@ -41,9 +42,10 @@ class RawColumn:
             plain = [self.null if x is None or x != x else str(x) if text else x for x in values]
             if self.dtype != "category":
                 return pd.Series(plain, dtype=self.text_dtype)
-            if {x for x in plain if x == x} - set(self.column.labels):
+            unseen = sorted({x for x in plain if x == x} - set(self.column.labels), key=str)
+            if unseen and not self.takes_unseen:
                 raise ValueError("an unseen category")
-            return pd.Categorical(plain, self.column.labels)
+            return pd.Categorical(plain, [*self.column.labels, *unseen])
         numbers = np.array(values, float)
         absent, boolean = np.isnan(numbers), self.column.kind == "boolean"
         if boolean and not (absent | np.isin(numbers, (0, 1))).all():
@@ -94,7 +96,8 @@ class Schema:
         if self.layout == "arrow":
             return table
         polars = import_module("polars")
-        categories = (raw.column for raw in self.columns if raw.dtype == "category")
+        fixed = (raw for raw in self.columns if raw.dtype == "category" and not raw.takes_unseen)
+        categories = (raw.column for raw in fixed)
         return polars.from_arrow(table).cast({c.name: polars.Enum(c.labels) for c in categories})
 
     def with_integers_of(self, rows: Any) -> "Schema":

@@ -15,9 +15,9 @@ from xgb2sql.ir.formulas import Preparation
 from xgb2sql.options import Data
 from xgb2sql.passes.sparse import sparse_features
 from xgb2sql.preparation.columns import raw_columns
-from xgb2sql.preparation.estimators import Member
+from xgb2sql.preparation.estimators import Member, refusal
 from xgb2sql.preparation.features import FeatureBuilder
-from xgb2sql.preparation.graph import Graph, ModelInput, Table, fitted_only
+from xgb2sql.preparation.graph import Graph, ModelInput, Table
 from xgb2sql.preparation.schema import (
     Prepared,
     RawColumn,
@@ -32,8 +32,8 @@ from xgb2sql.preparation.schema import (
 def prepare(members: Sequence[Member], given: Sequence[str] | None, data: Data) -> Prepared:
     """`given` names the raw columns of a pipeline that was fitted on an array."""
     graph = Graph()
-    inputs = list(_model_inputs(graph, members))
     sample = as_pandas(rows := read(data))
+    inputs = list(_model_inputs(graph, members, [*(given or ()), *getattr(sample, "columns", ())]))
     names = _names(graph, given, sample)
     untyped = Schema([RawColumn(Column(name)) for name in names], named := bool(graph.names))
     if (taken := untyped.as_taken(rows, members[0].predict)) is not rows:
@@ -50,7 +50,9 @@ def prepare(members: Sequence[Member], given: Sequence[str] | None, data: Data) 
             "Arrow gives None, which the pipeline takes for an unseen label. The SQL does the "
             f"same with NULL. If you predict from pandas, pass that frame as {flag('data')}."
         )
-    if schema.layout != "sparse" and not graph.names and sparse_features(members[0].model):
+    model = members[0].model
+    may_be_sparse = model.library.sparse_is_missing and schema.layout != "sparse"
+    if may_be_sparse and not graph.names and sparse_features(model):
         note(
             "This pipeline seems to have been fitted on a sparse matrix, in which xgboost takes 0 "
             "for missing. If so, the scores are wrong unless you pass that matrix as "
@@ -65,7 +67,9 @@ def prepare(members: Sequence[Member], given: Sequence[str] | None, data: Data) 
     )
 
 
-def _model_inputs(graph: Graph, members: Sequence[Member]) -> Iterator[ModelInput]:
+def _model_inputs(
+    graph: Graph, members: Sequence[Member], shown: Sequence[object]
+) -> Iterator[ModelInput]:
     """Several models may share their first steps, and then share those steps' tables."""
     tables: dict[tuple[Table, int], Table] = {}
     for member in members:
@@ -74,9 +78,25 @@ def _model_inputs(graph: Graph, members: Sequence[Member]) -> Iterator[ModelInpu
             if (key := (table, id(step))) not in tables:
                 tables[key] = graph.through(table, copy.deepcopy(step), place)
             table = tables[key]
-        with fitted_only(member.estimator, member.place):
-            graph.start(table, member.estimator)
+        if table is graph.raw:
+            known = [
+                name for other in members if not other.steps for name in other.feature_names or ()
+            ]
+            names = member.names_among([*shown, *sorted(known, key=lambda name: " " in name)])
+            graph.start(table, names, len(member.model.features))
+            _require_same_columns(graph, member, names)
         yield ModelInput(member, table)
+
+
+def _require_same_columns(graph: Graph, member: Member, names: list[str] | None) -> None:
+    is_same = not names or not graph.names or names == graph.names
+    if not is_same or len(member.model.features) != len(graph.raw.columns):
+        raise refusal(
+            member.estimator,
+            member.place,
+            "it takes other columns than the first model, or takes them in another order",
+            "Put each model in a Pipeline that selects its columns from the same table.",
+        )
 
 
 def _names(graph: Graph, given: Sequence[str] | None, sample: Any) -> list[str]:

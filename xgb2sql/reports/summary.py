@@ -128,7 +128,7 @@ def summarize(compiled: Compiled, options: SqlOptions, brief: bool = False) -> S
     job, model = Job(scorer, options), scorer.model
     whole = part_of(job, range(len(model.trees)))
     settled = compiled.effective_options.category_codes or compiled.origin.pipeline
-    lacking = {} if settled else model.unlabelled
+    lacking = {} if settled else trained.lacking_labels(model)
     dialects = {} if brief else dict.fromkeys([*FIRST_DIALECTS, *NAMES])
     return Summary(
         fingerprint=job.fingerprint,

@@ -1,1 +1,1 @@
-"""Run the SQL and compare it with xgboost itself, never with our own reading of the model."""
+"""Run the SQL and compare it with the model itself, never with our own reading of the model."""

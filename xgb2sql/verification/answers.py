@@ -1,6 +1,6 @@
-"""What each output column should hold, given xgboost's predictions, and how far it may be off."""
+"""What each output column should hold, given the model's predictions, and how far it may be off."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,25 +9,15 @@ import numpy as np
 from xgb2sql.frontends.source import Predictions
 from xgb2sql.ir import float32
 from xgb2sql.ir.decisions import LEAST_PROBABILITY, MAX_LOG_ODDS, Band, Points
-from xgb2sql.ir.evaluation import Array, bounds
-from xgb2sql.ir.float32 import ROUNDOFF
+from xgb2sql.ir.evaluation import LINKS, Array, bounds
 from xgb2sql.ir.formulas import Formulas
-from xgb2sql.ir.model import Label, Link
+from xgb2sql.ir.model import Label, Link, Model
 from xgb2sql.ir.outputs import Role, named, outputs_of
 from xgb2sql.ir.scorer import Scorer
 from xgb2sql.verification.replay import Replay
 
-LINK_ERROR = 4 * ROUNDOFF  # xgboost's link is an expf and a few more float32 operations
+LINK_STEPS = 4  # a link is an exponential and a few more operations, each of which rounds
 UNDERFLOW = 2.0**-126  # below this a float32 loses digits
-
-# The links of regressions, which postprocessing may follow.
-LINKS: dict[Link, Callable[[Array], Array]] = {
-    Link.LOGISTIC: lambda m: 1 / (1 + np.exp(-m)),
-    Link.EXP: np.exp,
-    Link.EXP_MINUS_ONE: np.expm1,
-    Link.SORTED: np.sort,
-    Link.EXPECTILES: lambda m: np.column_stack([m[:, :1], np.logaddexp(0, m[:, 1:])]).cumsum(1),
-}
 
 
 @dataclass(frozen=True)
@@ -70,12 +60,13 @@ def answers(scorer: Scorer, predictions: Predictions, replayed: Replay) -> Answe
     margins = replayed.margins if predictions.margins is None else predictions.margins
     shifted = margins + (scorer.shifts or 0.0)
     only_classes = predictions.values.shape[1] < scorer.scores
+    roundoff = scorer.model.library.roundoff
     found: Answers = {}
 
     with np.errstate(all="ignore"):
         values = predictions.values
         if scorer.postprocessing:
-            values, tolerance = finished(scorer.postprocessing, link, margins, slack)
+            values, tolerance = finished(scorer.postprocessing, scorer.model, margins, slack)
             values = values if only_classes else predictions.values
         else:
             if link is Link.LOGISTIC and np.array_equal(values, margins, equal_nan=True):
@@ -83,7 +74,7 @@ def answers(scorer: Scorer, predictions: Predictions, replayed: Replay) -> Answe
             values, rounding = _softmax(margins) if only_classes else values, np.array(1.0)
             if scorer.shifts:
                 values, rounding = _rebalanced(values, link, np.array(scorer.shifts))
-            tolerance = _tolerance(link, values, shifted, slack, rounding)
+            tolerance = _tolerance(scorer.model, values, shifted, slack, rounding)
     if predictions.margins is not None or not only_classes:
         found |= _numbers(named(outputs, Role.SCORE), values, tolerance)
 
@@ -95,12 +86,14 @@ def answers(scorer: Scorer, predictions: Predictions, replayed: Replay) -> Answe
         if scorer.multiclass:
             level, margin = (values, tolerance) if scorer.postprocessing else (shifted, slack)
             winner = values.argmax(axis=1)
-            tied = level + margin + LINK_ERROR >= (level - margin).max(axis=1, keepdims=True)
+            tied = level + margin + LINK_STEPS * roundoff >= (level - margin).max(
+                axis=1, keepdims=True
+            )
         else:
             threshold, inclusive, positive = scorer.cut
             above = (values[:, i] if positive else 1 - values[:, i]) - threshold
             winner = np.where((above >= 0) if inclusive else (above > 0), positive, 1 - positive)
-            close = np.abs(above) <= tolerance[:, i] + (0 if positive else ROUNDOFF)
+            close = np.abs(above) <= tolerance[:, i] + (0 if positive else roundoff)
             close = np.abs(shifted[:, i]) <= slack[:, i] if link is Link.STEP else close
             tied = np.column_stack([close, close])
         winner = winner if own is None else np.nan_to_num(own[:, i]).astype(int)
@@ -112,12 +105,12 @@ def answers(scorer: Scorer, predictions: Predictions, replayed: Replay) -> Answe
 
 
 def finished(
-    postprocessing: Formulas, link: Link, margins: Array, slack: Array
+    postprocessing: Formulas, model: Model, margins: Array, slack: Array
 ) -> tuple[Array, Array]:
     """Roughly the final scores, and how far the margins' tolerance can move them."""
-    linked = LINKS.get(link, np.asarray)(margins)
-    reach = _tolerance(link, linked, margins, slack, 1.0)
-    low, high = bounds(postprocessing, linked - reach, linked + reach)
+    linked = LINKS.get(model.objective.link, np.asarray)(margins)
+    reach = _tolerance(model, linked, margins, slack, 1.0)
+    low, high = bounds(postprocessing, linked - reach, linked + reach, model.library.roundoff)
     return (low + high) / 2, np.nan_to_num((high - low) / 2) + UNDERFLOW
 
 
@@ -177,7 +170,7 @@ def _softmax(margins: Array) -> Array:
 
 
 def _rebalanced(values: Array, link: Link, shifts: Array) -> tuple[Array, Array]:
-    """The a / (a + b) form, and how much it magnifies the rounding of xgboost's probability."""
+    """The a / (a + b) form, and how much it magnifies the rounding of the model's probability."""
     if link is Link.IDENTITY:
         return values + shifts, np.array(1.0)
     a = values * np.exp(shifts)
@@ -188,26 +181,31 @@ def _rebalanced(values: Array, link: Link, shifts: Array) -> tuple[Array, Array]
 
 
 def _tolerance(
-    link: Link, values: Array, margins: Array, slack: Array, rounding: Array | float
+    model: Model, values: Array, margins: Array, slack: Array, rounding: Array | float
 ) -> Array:
     """The margins' tolerance, taken through the link."""
-    size = np.minimum(np.abs(values), float32.LARGEST)
+    link, roundoff = model.objective.link, model.library.roundoff
+    size, link_error = np.minimum(np.abs(values), float32.LARGEST), LINK_STEPS * roundoff
     tolerance: Array
     if link is Link.LOGISTIC:
-        tolerance = size * (np.expm1(slack) * (1 - size + LINK_ERROR) + LINK_ERROR * rounding)
+        tolerance = size * (np.expm1(slack) * (1 - size + link_error) + link_error * rounding)
     elif link is Link.EXP:
-        tolerance = size * (np.expm1(slack) + LINK_ERROR)
+        tolerance = size * (np.expm1(slack) + link_error)
     elif link is Link.EXP_MINUS_ONE:
         slope = np.minimum(np.exp(margins), float32.LARGEST)
-        tolerance = slope * np.expm1(slack) + size * LINK_ERROR + np.finfo(float).eps
+        tolerance = slope * np.expm1(slack) + size * link_error + np.finfo(float).eps
     elif link is Link.SOFTMAX:
         spread = np.ptp(margins, axis=1, keepdims=True)  # subtracting the largest rounds too
-        drift = np.expm1(2 * slack.max(axis=1, keepdims=True) + ROUNDOFF * spread)
-        tolerance = size * (drift + LINK_ERROR * rounding)
+        drift = np.expm1(2 * slack.max(axis=1, keepdims=True) + roundoff * spread)
+        tolerance = size * (drift + link_error * rounding)
+    elif link is Link.SOFTPLUS:  # both sides take the logarithm of a sum with 1
+        tolerance = slack + (1 + size) * link_error
+    elif link is Link.SIGNED_SQUARE:
+        tolerance = slack * (2 * np.abs(margins) + slack) + size * link_error
     elif link is Link.SORTED:
         return np.broadcast_to(slack.max(axis=1, keepdims=True), slack.shape)
     elif link is Link.EXPECTILES:
-        tolerance = np.cumsum(slack + LINK_ERROR * (size + np.abs(margins)), axis=1)
+        tolerance = np.cumsum(slack + link_error * (size + np.abs(margins)), axis=1)
     else:
         return slack
     return np.nan_to_num(tolerance + UNDERFLOW * rounding)

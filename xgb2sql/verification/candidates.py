@@ -40,7 +40,7 @@ def candidates(
     if own.missing_range:
         low, high = own.missing_range
         special = [_below(low), low, missing or 0.0, high, math.nextafter(high, math.inf)]
-    special += [-0.5] * own.truncates
+    special += [-0.5] * (own.numbers == "truncate")
     if index == scorer.offset:
         numbers = set(OFFSETS)
     elif any(scorer.formula(feature) == Input(index) for feature in scorer.features_of[index]):

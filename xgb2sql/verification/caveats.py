@@ -23,7 +23,7 @@ INFINITIES = frozenset([math.inf, -math.inf])
 class RowChecks:
     """Signs that the user's rows are not in the form that training saw.
 
-    xgboost scores such rows just as the SQL does, so their agreeing proves nothing.
+    The model scores such rows just as the SQL does, so their agreeing proves nothing.
     """
 
     def __init__(self, job: Job) -> None:

@@ -1,4 +1,4 @@
-"""A query that carries probe rows and xgboost's answers, to prove the SQL where it will run."""
+"""A query that carries probe rows and the model's answers, to prove the SQL where it will run."""
 
 import math
 from bisect import bisect_right
@@ -41,6 +41,7 @@ MAX_ROW_BYTES = 250_000  # of all rows together: enough to prove much, and still
 class Check:
     """Probe rows as SQL literals, those that reach the most new leaves first."""
 
+    library: str
     dialect: Dialect
     source: Source  # how the scoring SQL is to read the probes
     columns: dict[str, list[str]]
@@ -70,7 +71,7 @@ class Check:
 
     def remarks(self, rows: int) -> list[str]:
         return [
-            f"A check: {counted(rows, 'probe row')} with xgboost's answers, "
+            f"A check: {counted(rows, 'probe row')} with {self.library}'s answers, "
             f"reaching {self.leaves_reached[rows - 1]:,} of {self.leaves_reachable:,} leaves.",
             *(inert(f"Not covered: {text}") for text in self.not_covered),
         ]
@@ -129,7 +130,9 @@ def make_check(compiled: Compiled, job: Job, part: Part) -> Check:
     expected, conditions, errors = _expectations(wanted, unscored, part.last, dialect)
     with spelling_options(as_flags=True):  # the SQL is the same, whoever asks for it
         gaps, chosen = not_covered(job, own_rows=False), None
-    if part.last and job.explanation:
+    if part.last and job.explanation and (obstacle := compiled.origin.trained.why_unexplained):
+        gaps.append(f"contributions and reasons, {obstacle}.")
+    elif part.last and job.explanation:
         oracle, judge = oracle_for(compiled), Judge(scorer, job.explanation)
         shares = oracle.contributions(Batch(rows, len(reached)))
         judge.require_sound(shares, oracle.predict(Batch(rows, len(reached))).margins)
@@ -142,6 +145,7 @@ def make_check(compiled: Compiled, job: Job, part: Part) -> Check:
             gaps.append("the explanations of probe rows that do not meet --explain-where.")
         conditions += agreed
     return Check(
+        scorer.model.library.name,
         dialect,
         Source(PROBES, values, tuple(expected)),
         columns | expected,
@@ -229,14 +233,15 @@ def _answers(
     if part.last:
         return brought, answers(scorer, predictions, whole), unscored
     # The source's own margins, less the trees that are still to come.
-    later = whole.margins - replay(scorer, values, rows, part.trees.stop).margins
-    ends = predictions.margins + shifts - later
-    wanted: Answers = {n: Numbers(ends[:, i], whole.tolerance[:, i]) for i, n in enumerate(sums)}
+    counts = np.array(scorer.model.divisors or 1)
+    later = whole.margins * counts - replay(scorer, values, rows, part.trees.stop).margins
+    ends, slack = predictions.margins * counts + shifts - later, whole.tolerance * counts
+    wanted: Answers = {n: Numbers(ends[:, i], slack[:, i]) for i, n in enumerate(sums)}
     return brought, wanted, unscored
 
 
 def _number_literals(answer: Numbers, dialect: Dialect) -> tuple[list[str], list[str]]:
-    """No answer is expected where xgboost's float32 overflows."""
+    """No answer is expected where the library's arithmetic overflows."""
     null = dialect.cast("NULL", "DOUBLE")
     expected = [dialect.number(v) if math.isfinite(v) else null for v in answer.expected.tolist()]
     # Three digits, never rounded down.

@@ -34,7 +34,7 @@ class Expected:
         classes_do = scorer.multiclass and not scorer.shifts
         if width not in (scorer.scores, 1 if classes_do else scorer.scores):
             raise Xgb2SqlError(
-                f"xgboost predicts {counted(scorer.scores, 'number')} for each row, and "
+                f"The model predicts {counted(scorer.scores, 'number')} for each row, and "
                 f"{flag('expected')} has {width}. Give one for each, in order."
             )
         return found

@@ -1,7 +1,7 @@
-"""What the contributions and reasons should be, given xgboost's pred_contribs."""
+"""What the contributions and reasons should be, given the library's own contributions."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -9,15 +9,14 @@ from typing import Any
 import numpy as np
 
 from xgb2sql.common.errors import Xgb2SqlError
-from xgb2sql.ir import float32
 from xgb2sql.ir.columns import Value
 from xgb2sql.ir.evaluation import Array
 from xgb2sql.ir.explanation import Explanation
 from xgb2sql.ir.features import evaluator
-from xgb2sql.ir.float32 import ROUNDOFF
 from xgb2sql.ir.formulas import Input, Number
-from xgb2sql.ir.model import Node, Split, depth
+from xgb2sql.ir.model import depth, leaves
 from xgb2sql.ir.scorer import Scorer
+from xgb2sql.passes.edit import averaged
 from xgb2sql.verification.answers import Answers, Classes, Numbers
 from xgb2sql.verification.replay import SLACK, SMALLEST_FLOAT32
 
@@ -81,16 +80,19 @@ class Judge:
         total = self._sum(contributions, self._noise)
         errors = np.abs(total.expected - margins)
         if (missed := errors[np.isfinite(margins) & (errors > total.tolerance)]).size:
+            library = self.scorer.model.library
+            known = ", as those of releases before 3.3 do" * (library.name == "xgboost")
             raise Xgb2SqlError(
-                f"xgboost's own pred_contribs miss its margin by {missed.max():.2g}, as those "
-                "of releases before 3.3 do for deep trees, so they cannot check the explanations. "
-                "This says nothing against the SQL. Install a later release."
+                f"{library.name}'s own {library.explainer} miss its margin by {missed.max():.2g}"
+                f"{known} for deep trees, so they cannot check the explanations. This says nothing "
+                "against the SQL. Install a later release, or train shallower trees."
             )
 
     def _sum(self, shares: Array, noise: Array) -> Numbers:
-        steps = math.sqrt(len(self.scorer.model.trees) + 2)  # each tree's part is added in float32
+        steps = math.sqrt(len(self.scorer.model.trees) + 2)  # adding each tree's part rounds
         size = noise * math.sqrt(shares.shape[-1]) + steps * np.abs(shares).sum(axis=-1)
-        return Numbers(shares.sum(axis=-1), SLACK * ROUNDOFF * size + SMALLEST_FLOAT32)
+        roundoff = self.scorer.model.library.roundoff
+        return Numbers(shares.sum(axis=-1), SLACK * roundoff * size + SMALLEST_FLOAT32)
 
     def _reasons(self, sums: list[Numbers]) -> Answers:
         """The last sum is 0, for no reason. Sums within the tolerance may change places."""
@@ -109,11 +111,12 @@ class Judge:
 
     @cached_property
     def _noise(self) -> Array:
-        """For each output, the size of the numbers that xgboost rounds within the trees."""
-        model = self.scorer.model
+        """For each output, the size of the numbers that the library rounds within the trees."""
+        model = averaged(self.scorer.model)
         squares = np.array(model.intercepts) ** 2
         for tree in model.trees:
-            squares[tree.output] += ((depth(tree.root) + 1) * max(_sizes(tree.root))) ** 2
+            largest = max(abs(leaf) for leaf in leaves(tree.root) if isinstance(leaf, float))
+            squares[tree.output] += ((depth(tree.root) + 1) * largest) ** 2
         roots: Array = np.sqrt(squares)
         return roots
 
@@ -122,11 +125,6 @@ def _is_missing(scorer: Scorer, index: int, values: Sequence[Value]) -> Array:
     reading, evaluate = scorer.reading(index), evaluator(scorer, {index: values}, len(values))
     numbers = evaluate(reading if isinstance(reading, Number) else Input(index))
     absent: Array = np.isnan(numbers)
-    if (missing := scorer.missing_in(index)) is not None and not scorer.columns[index].labels:
-        low, high = float32.rounding_interval(missing)
-        absent |= (low <= numbers) & (numbers <= high)
+    if (ends := scorer.feature_of(index).missing_range) and not scorer.columns[index].labels:
+        absent |= (ends[0] <= numbers) & (numbers <= ends[1])
     return absent
-
-
-def _sizes(node: Node) -> Iterable[float]:
-    return (*_sizes(node.left), *_sizes(node.right)) if isinstance(node, Split) else (abs(node),)

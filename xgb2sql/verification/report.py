@@ -16,7 +16,7 @@ class Difference:
     row: int  # from 1
     column: str
     sql: float | str | None
-    xgboost: float | str | None  # None if the row should have no score
+    xgboost: float | str | None  # the answer of any library; None if the row should have none
     tolerance: float
     features: Mapping[str, float | str | None]
 
@@ -40,6 +40,7 @@ class Report(Result):
     rows_without_score: int = 0  # the source refuses them, and the SQL gives NULL
     problems: Sequence[str] = ()  # signs that the rows are not in the form that training saw
     not_covered: Sequence[str] = ()
+    library: str = "xgboost"
 
     @property
     def ok(self) -> bool:
@@ -67,9 +68,11 @@ class Report(Result):
     def _outcome(self) -> tuple[str, dict[str, str]]:
         """The verdict and the counts, neither of which holds a value of any row."""
         rows = counted(self.rows, "row")
-        verdict = f"OK: the SQL gives xgboost's answer on {rows}."
+        verdict = f"OK: the SQL gives {self.library}'s answer on {rows}."
         if self.rows_differing:
-            verdict = f"FAILED: the SQL differs from xgboost on {self.rows_differing:,} of {rows}."
+            verdict = (
+                f"FAILED: the SQL differs from {self.library} on {self.rows_differing:,} of {rows}."
+            )
         elif self.problems:
             verdict = "FAILED: these rows do not reach the model as those of training did."
         facts = {
@@ -81,7 +84,7 @@ class Report(Result):
         }
         if self.ties:
             facts["ties"] = (
-                f"{counted(self.ties, 'row')} where classes or reasons tie within float32 rounding"
+                f"{counted(self.ties, 'row')} where classes or reasons tie within rounding"
             )
         if self.unseen_labels:
             each = ", ".join(f"{name}: {rows:,}" for name, rows in self.unseen_labels.items())
@@ -96,7 +99,7 @@ class Report(Result):
             lines.append("Worst rows:")
         for found in self.worst:
             lines += [
-                f"  row {found.row}: {found.column} is {found.sql!r}, and xgboost gives "
+                f"  row {found.row}: {found.column} is {found.sql!r}, and {self.library} gives "
                 f"{found.xgboost!r} (tolerance {found.tolerance:.2g})",
                 f"    {_some(found.features)}",
             ]

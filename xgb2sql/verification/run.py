@@ -91,9 +91,12 @@ def run(
     if own_rows and not (expected or compiled.origin.pipeline):
         gaps.append(earlier_preparation())
     if explainer:
-        method += ", and its explanations against pred_contribs"
+        method += f", and its explanations against {job.scorer.model.library.explainer}"
     elif job.explanation:
-        gaps.append("contributions and reasons, for which xgboost itself must load the model.")
+        unloaded = f"for which {job.scorer.model.library.name} itself must load the model"
+        gaps.append(
+            f"contributions and reasons, {compiled.origin.trained.why_unexplained or unloaded}."
+        )
     return Report(
         fingerprint=job.fingerprint,
         method=method,
@@ -110,6 +113,7 @@ def run(
         rows_without_score=tally.without_score,
         problems=tuple(problems),
         not_covered=tuple(gaps),
+        library=job.scorer.model.library.name,
     )
 
 
@@ -135,9 +139,11 @@ def require_verified(compiled: Compiled, delivered: Sequence[Scoring], rows: Row
 
 
 def _explainer(compiled: Compiled, job: Job, data: Data) -> Oracle | None:
-    """The user's own predictions have no contributions, so xgboost is asked wherever it can be."""
+    """The user's own predictions have no contributions, so the library is asked where it can be."""
+    if not job.explanation or compiled.origin.trained.why_unexplained:
+        return None
     with suppress(Xgb2SqlError):
-        return oracle_for(compiled, data=data) if job.explanation else None
+        return oracle_for(compiled, data=data)
     return None
 
 

@@ -98,7 +98,7 @@ class _Watched:
     def seems_scaled(self) -> bool:
         """Whether training seems to have scaled it: its thresholds are small, and not a count's."""
         small = max(map(abs, self.thresholds)) <= LARGEST_SCALED
-        return small and any(threshold % 0.5 for threshold in self.thresholds)
+        return small and any(round(threshold, 9) % 0.5 for threshold in self.thresholds)
 
     def is_mostly(self, kind: str) -> bool:
         is_varied = len(self.far_values) >= FEWEST_VALUES
@@ -156,6 +156,8 @@ class Signs:
 
     def _had_no_gaps(self, column: _Watched) -> bool:
         """Without gaps to learn from, every split sends them the way that most splits do."""
+        if column.feature.had_gaps is not None:
+            return not column.feature.had_gaps
         usual = self._usual_direction
         unanimous = not column.missing_left[not usual] and not column.tests_presence
         return unanimous and column.missing_left[usual] >= FEWEST_SPLITS

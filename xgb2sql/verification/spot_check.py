@@ -117,9 +117,10 @@ def _agreeing(scorer: Scorer, batch: Batch, theirs: Predictions) -> Array:
     assert theirs.margins is not None
     agrees = (np.abs(theirs.margins - ours.margins) <= ours.tolerance).all(axis=1)
     if scorer.postprocessing and scorer.preparation:
-        link = scorer.model.objective.link
         with np.errstate(all="ignore"):
-            scores, tolerance = finished(scorer.postprocessing, link, ours.margins, ours.tolerance)
+            scores, tolerance = finished(
+                scorer.postprocessing, scorer.model, ours.margins, ours.tolerance
+            )
             agrees &= (np.abs(theirs.values - scores) <= tolerance).all(axis=1)
     rejected = prepared(scorer, batch.columns, batch.rows).rejected
     return np.where(rejected, np.isnan(theirs.margins).all(axis=1), agrees)

@@ -8,6 +8,7 @@ from typing import Any
 import sklearn
 
 from xgb2sql.common.errors import Xgb2SqlError, flag
+from xgb2sql.frontends.sklearn.average import Average
 from xgb2sql.frontends.sklearn.oracle import StockOracle, stock_sample
 from xgb2sql.frontends.sklearn.traced_oracle import TracedOracle, traced_sample
 from xgb2sql.frontends.sklearn.wrappers import Scores, Steps, Unwrapper
@@ -40,16 +41,18 @@ def read(
         )
     front, unwrapper = _steps_in(code.prepare), Unwrapper(read_estimator)
     with quietly():
+        fitted = Average(fitted) if isinstance(fitted, list) else fitted
         if bare:
             # Options may change what the model predicts, and then its own predict cannot judge.
             is_as_fitted = (
                 hasattr(fitted, "get_params") and options.missing is options.iterations is None
             )
+            is_as_fitted &= options.offset is None or bare.takes_base_margin
             unwrapper.models.append(bare)
             unwrapper.members.append(
                 Member(fitted if is_as_fitted else None, bare.configured(options), front, "")
             )
-        formulas, cut = Scores() if bare else unwrapper.scores(front, fitted, "")
+        formulas, cut, _ = Scores() if bare else unwrapper.scores(front, fitted, "")
         members, models = unwrapper.members, tuple(unwrapper.models)
         found = _prepared(members, options, code, data)
 
@@ -62,6 +65,9 @@ def read(
         columns, remarks = found.columns, found.remarks
         oracle = partial(TracedOracle, fitted, members, models, found.caller, len(front))
         sample = partial(traced_sample, found.caller)
+    classes, ensemble = own_classes(getattr(fitted, "classes_", None)), unwrapper.ensemble
+    if ensemble and ensemble.classifies:  # no one member knows how many there are
+        classes = classes or tuple(range(max(len(formulas or ()), 2)))
     pipeline = Pipeline(
         columns=columns,
         types=found.types,
@@ -70,12 +76,13 @@ def read(
         postprocessing=Formulas(tuple(formulas), tuple(unwrapper.postprocessor.shared))
         if formulas
         else None,
-        classes=own_classes(getattr(fitted, "classes_", None)),
+        classes=classes,
         cut=cut,
         kind="Python code" if bare else type(fitted).__name__,
         samplers=tuple(dict.fromkeys(unwrapper.samplers)),
         remarks=remarks,
         is_bare=bare is not None,
+        ensemble=ensemble,
     )
     return Origin(models, pipeline, oracle, sample=sample)
 

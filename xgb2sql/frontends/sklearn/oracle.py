@@ -10,13 +10,14 @@ import numpy as np
 import pandas as pd
 
 from xgb2sql.common.errors import Xgb2SqlError
+from xgb2sql.frontends.sklearn.average import BareModel
 from xgb2sql.frontends.source import Batch, ModelOracle, Predictions, TrainedModel
 from xgb2sql.ir.evaluation import Array
 from xgb2sql.ir.features import as_seen, evaluator, offset_of
 from xgb2sql.ir.formulas import Lookup, StepFunction
 from xgb2sql.ir.scorer import Scorer
 from xgb2sql.options import Data
-from xgb2sql.preparation.estimators import Member, quietly
+from xgb2sql.preparation.estimators import Member, probabilities, quietly
 from xgb2sql.preparation.schema import WITHOUT_NULL, Prepared, as_pandas, read
 from xgb2sql.preparation.tables import as_frame, columns_of, numbers, raw_values
 
@@ -42,7 +43,7 @@ class PipelineOracle(ABC):
     def predict(self, batch: Batch) -> Predictions:
         widths = self.scorer.scores, self.scorer.model.outputs, self.scorer.scores
         values, margins, classes = self.ask(self.predictions, widths, batch)
-        has_classes = hasattr(self.members[0].estimator, "classes_")
+        has_classes = self.members[0].estimator is not None and hasattr(self.fitted, "classes_")
         return Predictions(values, margins, classes if has_classes else None).transformed(
             self.scorer.transform
         )
@@ -54,7 +55,8 @@ class PipelineOracle(ABC):
             prepared = as_frame(self.features(member, table()))
             if isinstance(prepared, pd.DataFrame):
                 prepared = _coded(prepared, member)
-            pairs = zip(columns_of(prepared, np.nan), member.model.features, strict=True)
+            absent = np.nan if member.model.library.sparse_is_missing else 0.0
+            pairs = zip(columns_of(prepared, absent), member.model.features, strict=True)
             return [np.column_stack([as_seen(numbers(own), feature) for own, feature in pairs])]
 
         (matrix,) = self.ask(features, [len(member.model.features)], batch)
@@ -115,14 +117,16 @@ class PipelineOracle(ABC):
     def predictions(self, table: Callable[[], Any], extra: dict[str, Array]) -> list[Any]:
         values = chosen = self.fitted.predict(table(), **extra)
         if hasattr(self.fitted, "classes_"):
-            values = self.fitted.predict_proba(table(), **extra)
+            values = probabilities(self.fitted, table(), **extra)
             if chosen.ndim == 1:
                 chosen = np.argmax(chosen[:, np.newaxis] == self.fitted.classes_, axis=1)
             elif self.scorer.multiclass:  # a softmax of two classes gives a column for each
                 chosen = chosen.argmax(axis=1)
-        margins = [
-            member.estimator.predict(self.features(member, table()), output_margin=True, **extra)
-            for member in self.members
+        margins: list[Any] = [
+            member.estimator.ask(self.features(member, table())).margins
+            if isinstance(member.estimator, BareModel)
+            else trained.margins(member.estimator, self.features(member, table()), **extra)
+            for member, trained in zip(self.members, self.models, strict=True)
         ]
         if self.scorer.model.objective.log_odds and not self.scorer.gives_probabilities:
             # The SQL of such a model gives the margin, and not a probability.
@@ -197,7 +201,8 @@ def _coded(frame: Any, member: Member) -> Any:
     )
     for (name, column), feature in zip(frame.items(), member.model.features, strict=True):
         if isinstance(column.dtype, pd.CategoricalDtype):
-            if feature.labels and set(feature.labels) >= set(column.cat.categories):
+            takes_any = member.model.library.unseen_is_missing
+            if feature.labels and (takes_any or set(feature.labels) >= set(column.cat.categories)):
                 column = column.cat.set_categories(feature.labels)
             frame[name] = column.cat.codes.where(column.notna())
     return frame

@@ -1,4 +1,4 @@
-"""Formulas for what follows the trees: a calibrator, or the inverse of a target's transformer."""
+"""Formulas for what follows the trees: an ensemble, a calibrator, or a target's transformer."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from xgb2sql.ir.formulas import Formula, Input, Ramp, Shared, call
+from xgb2sql.ir.model import Link
 from xgb2sql.preparation.estimators import RELEASE, TRANSFORMING, inside, kind_of, refusal, unknown
 from xgb2sql.preparation.steps.sklearn import centre_and_scale
 
@@ -22,24 +23,62 @@ class Postprocessor:
     shared: list[Formula] = field(default_factory=list)
 
     def share(self, formula: Formula) -> Shared:
+        if isinstance(formula, Shared):
+            return formula
         self.shared.append(formula)
         return Shared(len(self.shared) - 1)
 
+    def linked(self, link: Link, margins: list[Formula]) -> list[Formula] | None:
+        """None for a link that has no formula."""
+        if link is Link.LOGISTIC:
+            return [self.probabilities([margin])[0] for margin in margins]
+        if link is Link.SOFTMAX:
+            return self.probabilities(margins)
+        if link is Link.EXP:
+            return [call("exp", margin) for margin in margins]
+        return margins if link is Link.IDENTITY else None
+
+    def mean(
+        self, members: Sequence[Sequence[Formula]], weights: Sequence[float] | None = None
+    ) -> list[Formula]:
+        """Of each output. It divides last, as numpy does, so that ties stay ties."""
+        factors = [1.0] * len(members) if weights is None else list(map(float, weights))
+
+        def total(own: Sequence[Formula]) -> Formula:
+            pairs = zip(map(self.share, own), factors, strict=True)
+            return call("sum", *(x if w == 1 else call("multiply", x, w) for x, w in pairs))
+
+        return [call("divide", total(own), sum(factors)) for own in zip(*members, strict=True)]
+
+    def normalized(self, scores: Sequence[Formula], when_all_zero: float) -> list[Formula]:
+        each = list(map(self.share, scores))
+        total = self.share(call("without", self.share(call("sum", *each)), 0.0, 0.0))
+        return [call("coalesce", call("divide", p, total), when_all_zero) for p in each]
+
     def calibrated(
-        self, fitted: Any, place: str, calibrators: list[Any], given: list[Shared]
+        self,
+        fitted: Any,
+        place: str,
+        calibrators: list[Any],
+        scores: list[Formula],
+        are_probabilities: bool,
     ) -> list[Formula]:
         each: list[Formula]
+        given = list(map(self.share, scores))
         if fitted.method == "temperature":
             beta = float(calibrators[0].beta_)
-            shares = given if given[1:] else [self._complement(given[0]), *given]
-            logs = map(self._log, shares)
+            logs: list[Formula] = [*given] if given[1:] else [call("subtract", 0.0, *given), *given]
+            if are_probabilities:
+                logs = list(
+                    map(self._log, given if given[1:] else [self._complement(*given), *given])
+                )
             each = self.probabilities([call("multiply", log, beta) for log in logs])
             return each[-len(given) :]
         pairs = zip(given, calibrators, strict=True)
         if fitted.method == "sigmoid":
+            taken = self._logit if are_probabilities and TAKES_LOGITS else self.share
             lines = (
-                call("sum", call("multiply", self._sigmoids_input(p), float(c.a_)), float(c.b_))
-                for p, c in pairs
+                call("sum", call("multiply", taken(p), float(c.a_)), float(c.b_)) for p, c in pairs
             )
             each = list(map(self._falling, lines))
         elif fitted.method == "isotonic":
@@ -49,14 +88,10 @@ class Postprocessor:
             ]
         else:
             raise refusal(fitted, place, f"its method is {fitted.method!r}", "Use 'sigmoid'.")
-        if len(each) == 1:
-            return each
-        each = list(map(self.share, each))
-        total = self.share(call("without", self.share(call("sum", *each)), 0.0, 0.0))
-        return [call("coalesce", call("divide", p, total), 1 / len(each)) for p in each]
+        return each if len(each) == 1 else self.normalized(each, 1 / len(each))
 
-    def _sigmoids_input(self, p: Shared) -> Formula:
-        return call("subtract", self._log(p), self._log(self._complement(p))) if TAKES_LOGITS else p
+    def _logit(self, p: Shared) -> Formula:
+        return call("subtract", self._log(p), self._log(self._complement(p)))
 
     def _complement(self, p: Shared) -> Shared:
         return self.share(call("clip", self.share(call("subtract", 1.0, p)), 0.0, 1.0))

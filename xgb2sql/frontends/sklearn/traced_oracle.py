@@ -58,9 +58,10 @@ class TracedOracle(PipelineOracle):
         for member, trees in zip(self.members, self.trees, strict=True):
             features = matrix[:, start : (start := start + len(member.model.features))]
             found.append(trees.predict_features(features, offset_of(scorer, batch.columns)))
-        values, margins = _scores(found[0]), np.hstack([np.asarray(own.margins) for own in found])
+        values, margins = found[0].scores, np.hstack([np.asarray(own.margins) for own in found])
         if scorer.postprocessing and not scorer.transform:
-            inputs = dict(enumerate((margins if scorer.calibrated else values).T))
+            takes_margins = scorer.calibrated or scorer.is_ensemble
+            inputs = dict(enumerate((margins if takes_margins else values).T))
             evaluate = Evaluator(scorer.postprocessing.shared, inputs, batch.rows)
             values = np.column_stack(list(map(evaluate, scorer.postprocessing.results)))
         rejected = prepared(scorer, batch.columns, batch.rows).rejected
@@ -80,7 +81,7 @@ class TracedOracle(PipelineOracle):
         if self.members[0].estimator is not None:
             return super().predictions(table, extra)
         found = self.trees[0].predict_features(table(), extra.get("base_margin"))
-        return [_scores(found), found.margins, _scores(found)]
+        return [found.scores, found.margins, found.scores]
 
     def groups(self, batch: Batch) -> list[Array]:
         """The rows that get no score whatever the code does with them are not asked about."""
@@ -168,12 +169,3 @@ def traced_sample(caller: Caller) -> Iterator[Batch]:
     size = len(caller.frame) if caller.is_frozen else min(len(caller.frame), SAMPLE_ROWS)
     columns = (series for _, series in caller.frame.items())
     yield Batch({i: raw_values(series.iloc[:size]) for i, series in enumerate(columns)}, size)
-
-
-def _scores(found: Predictions) -> Array:
-    """A model that gives only its class has the softmax of its margins for probabilities."""
-    assert found.margins is not None
-    if found.values.shape == found.margins.shape:
-        return found.values
-    odds = np.exp(found.margins - found.margins.max(axis=1, keepdims=True))
-    return np.asarray(odds / odds.sum(axis=1, keepdims=True))

@@ -1,13 +1,14 @@
-"""The objects around the trees: pipelines, searches, calibrators, thresholds and targets."""
+"""The objects around the models: pipelines, searches, calibrators, thresholds and ensembles."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeAlias
 
+from xgb2sql.frontends.sklearn.average import BareModel
 from xgb2sql.frontends.sklearn.postprocessing import Postprocessor
 from xgb2sql.frontends.source import TrainedModel
 from xgb2sql.ir.formulas import Formula, Input, call
-from xgb2sql.ir.model import Link
+from xgb2sql.ir.model import Link, Model, Objective
 from xgb2sql.ir.scorer import Cut
 from xgb2sql.preparation.estimators import (
     PIPELINES,
@@ -25,18 +26,34 @@ Steps: TypeAlias = tuple[tuple[str, Any], ...]  # those in front of an object, w
 THRESHOLDS = ("sklearn.FixedThresholdClassifier", "sklearn.TunedThresholdClassifierCV")
 INNER = {"sklearn.BaseSearchCV": "best_estimator_", "sklearn.FrozenEstimator": "estimator"}
 CALIBRATED, TARGET = "sklearn.CalibratedClassifierCV", "sklearn.TransformedTargetRegressor"
-KNOWN = {*PIPELINES, *THRESHOLDS, *INNER, CALIBRATED, TARGET}
+VOTING = ("sklearn.VotingClassifier", "sklearn.VotingRegressor", "xgb2sql.Average")
+STACKING = ("sklearn.StackingClassifier", "sklearn.StackingRegressor")
+ONE_VS_REST = "sklearn.OneVsRestClassifier"
+MULTI_OUTPUT = ("sklearn.MultiOutputClassifier", "sklearn.MultiOutputRegressor")
+ENSEMBLES = (*VOTING, *STACKING, ONE_VS_REST, *MULTI_OUTPUT)
+KNOWN = {*PIPELINES, *THRESHOLDS, *INNER, CALIBRATED, TARGET, *ENSEMBLES}
 WHOLE_OBJECT = (
-    "Pass a path, a Booster, or a fitted xgboost estimator, alone or inside scikit-learn's "
-    "pipelines, searches, calibrated and threshold classifiers or TransformedTargetRegressor."
+    "It compiles XGBoost, LightGBM, scikit-learn's trees, forests, gradient boosting and linear "
+    "models, and ensembles of those."
 )
+# The nearest model that can be compiled, by the start of a class's name.
+INSTEAD = {
+    "CatBoost": "LightGBM, which also takes categories as they are",
+    "AdaBoost": "gradient boosting",
+    "Bagging": "a random forest, or compile a list of models, which are averaged",
+    "LinearSVC": "a LogisticRegression",
+}
 
 
 class Scores(NamedTuple):
-    """What an object predicts. Without formulas, that is what its one member does."""
+    """What an object predicts. Without formulas, that is what its one member does.
+
+    A binary classifier has one formula, for the probability of its second class.
+    """
 
     formulas: list[Formula] | None = None
     cut: Cut = Cut()
+    decisions: list[Formula] | None = None  # what its decision_function gives, if it has one
 
 
 @dataclass
@@ -46,17 +63,24 @@ class Unwrapper:
     models: list[TrainedModel] = field(default_factory=list)
     samplers: list[str] = field(default_factory=list)
     postprocessor: Postprocessor = field(default_factory=Postprocessor)
+    ensemble: Objective | None = None  # of the outermost one. All formulas then take margins.
 
     def scores(self, steps: Steps, fitted: Any, place: str) -> Scores:
-        if trained := self.read_estimator(fitted):
+        trained = fitted.trained if isinstance(fitted, BareModel) else self.read_estimator(fitted)
+        if trained:
             self.models.append(trained)
             self.members.append(Member(fitted, trained.model, steps, place))
-            return Scores()
+            scale, margins = trained.margin_scale, self._last_margins()
+            decisions = [call("divide", m, scale) if scale != 1 else m for m in margins]
+            return Scores(cut=trained.cut, decisions=decisions)
         kind = kind_of(fitted, KNOWN, PREDICTING)
         if kind is None and not hasattr(fitted, "predict"):
-            raise refusal(fitted, place, "it makes no predictions", "End in an xgboost estimator.")
+            raise refusal(fitted, place, "it makes no predictions", "End in an estimator.")
         if kind is None:
-            raise unknown(fitted, place, KNOWN, WHOLE_OBJECT)
+            nearest = (
+                f"Use {x}." for start, x in INSTEAD.items() if start in type(fitted).__name__
+            )
+            raise unknown(fitted, place, KNOWN, next(nearest, WHOLE_OBJECT))
         if kind in PIPELINES:
             *before, (name, last) = fitted.steps
             self.samplers += (type(x).__name__ for _, x in before if hasattr(x, "fit_resample"))
@@ -66,48 +90,143 @@ class Unwrapper:
             if kind in INNER:
                 return self.scores(steps, getattr(fitted, INNER[kind]), within)
             if kind in THRESHOLDS:
-                inner = self.scores(steps, getattr(fitted, "estimator_", fitted.estimator), within)
-                self._require_probabilities(fitted, place)
-                if not inner.formulas and self.models[-1].model.outputs > 1:
-                    remedy = "Train it as a binary classifier."
-                    raise refusal(fitted, place, "its model has a margin for each class", remedy)
-                return inner._replace(cut=_cut(fitted))
+                return self._thresholded(steps, fitted, place)
             if kind == CALIBRATED:
                 return Scores(self._calibrated(steps, fitted, place))
+            if kind in ENSEMBLES:
+                return self._joined(steps, fitted, place, kind)
             inner = self.scores(steps, fitted.regressor_, within)
-            outputs = inner.formulas or [Input(i) for i in range(self.models[-1].model.outputs)]
+            linked = [Input(i) for i in range(self.models[-1].model.outputs)]
+            outputs = self._spelled_out(inner, fitted, place) if self.ensemble else inner.formulas
             step = fitted.transformer_, inside(place, "transformer")
-            return Scores([self.postprocessor.inverse(x, i, *step) for i, x in enumerate(outputs)])
+            inverse = self.postprocessor.inverse
+            return Scores([inverse(x, i, *step) for i, x in enumerate(outputs or linked)])
+
+    def _last_margins(self) -> list[Formula]:
+        end = sum(trained.model.outputs for trained in self.models)
+        return list(map(Input, range(end - self.models[-1].model.outputs, end)))
+
+    def _spelled_out(self, inner: Scores, fitted: Any, place: str) -> list[Formula]:
+        """Formulas for the scores of the object that was read last, from the margins."""
+        return inner.formulas or self._linked(
+            self.models[-1].model, self._last_margins(), fitted, place
+        )
+
+    def _linked(
+        self, model: Model, margins: list[Formula], fitted: Any, place: str
+    ) -> list[Formula]:
+        if (linked := self.postprocessor.linked(model.objective.link, margins)) is None:
+            reason = f"xgb2sql cannot put {model.objective.name} in an ensemble"
+            raise refusal(fitted, place, reason, "Compile that model by itself.")
+        return linked
+
+    def _response(
+        self, steps: Steps, member: Any, place: str, method: str, fitted: Any
+    ) -> list[Formula]:
+        """What a method of one of an object's members gives."""
+        inner = self.scores(steps, member, place)
+        if method == "decision_function" and inner.decisions:
+            return inner.decisions
+        is_classifier = hasattr(member, "classes_")
+        if method != ("predict_proba" if is_classifier else "predict"):
+            reason = f"it takes the {method} of a {type(member).__name__}"
+            raise refusal(fitted, place, reason, "Have it take predict_proba.")
+        if is_classifier and not inner.formulas:
+            self._require_probabilities(fitted, place)
+        found = self._spelled_out(inner, fitted, place)
+        is_binary = is_classifier and len(member.classes_) == 2
+        return list(map(self.postprocessor.share, found[-1:] if is_binary else found))
 
     def _require_probabilities(self, fitted: Any, place: str) -> None:
         model = self.models[-1].model
-        link, name = model.objective.link, model.objective.name
-        if link is not Link.SOFTMAX and (not model.objective.binary or model.outputs > 1):
-            remedy = "Train with a logistic or softmax objective."
-            raise refusal(
-                fitted, place, f"its model's {name} is not one class's probability", remedy
-            )
+        objective, is_multi_label = model.objective, model.objective.binary and model.outputs > 1
+        if not objective.classifies or objective.link is Link.STEP or is_multi_label:
+            reason = f"its model's {objective.name} is not one class's probability"
+            raise refusal(fitted, place, reason, "Train with a logistic or softmax objective.")
+
+    def _thresholded(self, steps: Steps, fitted: Any, place: str) -> Scores:
+        member = getattr(fitted, "estimator_", fitted.estimator)
+        inner = self.scores(steps, member, inside(place, "estimator"))
+        if fitted.response_method == "decision_function":
+            remedy = "Set response_method='predict_proba'."
+            raise refusal(fitted, place, "its threshold is not on a probability", remedy)
+        if not inner.formulas:
+            self._require_probabilities(fitted, place)
+            if self.models[-1].model.outputs > 1:
+                remedy = "Train it as a binary classifier."
+                raise refusal(fitted, place, "its model has a margin for each class", remedy)
+        return inner._replace(cut=_cut(fitted))
 
     def _calibrated(self, steps: Steps, fitted: Any, place: str) -> list[Formula]:
         folds = []
         for fold in fitted.calibrated_classifiers_:
-            first = sum(trained.model.outputs for trained in self.models)
-            inner = self.scores(steps, fold.estimator, inside(place, "estimator")).formulas
-            self._require_probabilities(fitted, place)
-            margins = [Input(first + i) for i in range(self.models[-1].model.outputs)]
-            given = list(
-                map(self.postprocessor.share, inner or self.postprocessor.probabilities(margins))
-            )
             if len(fold.estimator.classes_) != len(fitted.classes_):
                 raise refusal(fitted, place, "a fold lacks a class", "Fit it with fewer folds.")
-            given = given[-1:] if len(fitted.classes_) == 2 else given
-            folds.append(self.postprocessor.calibrated(fitted, place, fold.calibrators, given))
-        if len(folds) == 1:
-            return folds[0]
-        totals = (
-            call("sum", *map(self.postprocessor.share, own)) for own in zip(*folds, strict=True)
-        )
-        return [call("divide", total, float(len(folds))) for total in totals]
+            method = _preferred(fold.estimator)
+            given = self._response(
+                steps, fold.estimator, inside(place, "estimator"), method, fitted
+            )
+            folds.append(
+                self.postprocessor.calibrated(
+                    fitted, place, fold.calibrators, given, method == "predict_proba"
+                )
+            )
+        return folds[0] if len(folds) == 1 else self.postprocessor.mean(folds)
+
+    def _joined(self, steps: Steps, fitted: Any, place: str, kind: str) -> Scores:
+        classifies = hasattr(fitted, "classes_")
+        is_multi_label = kind in MULTI_OUTPUT or (kind == ONE_VS_REST and fitted.multilabel_)
+        is_binary = classifies and (is_multi_label or len(fitted.classes_) == 2)
+        if self.ensemble and is_multi_label and classifies:
+            raise refusal(fitted, place, "it has several targets", "Compile it by itself.")
+        own = Objective(type(fitted).__name__, Link.IDENTITY, classifies, binary=is_binary)
+        self.ensemble = self.ensemble or own
+        members, usual = fitted.estimators_, "predict_proba" if classifies else "predict"
+        names = [name for name, x in getattr(fitted, "estimators", ()) if not isinstance(x, str)]
+        places = [inside(place, str(name)) for name in names or range(len(members))]
+
+        def responses(methods: Sequence[str] = [usual] * len(members)) -> list[list[Formula]]:
+            each = zip(members, places, methods, strict=True)
+            return [self._response(steps, *member, fitted) for member in each]
+
+        if kind in VOTING:
+            if getattr(fitted, "voting", "soft") != "soft":
+                raise refusal(fitted, place, "it counts votes", "Set voting='soft'.")
+            if len(set(map(len, each := responses()))) > 1:
+                raise refusal(fitted, place, "its models differ in their outputs", "Leave one out.")
+            return Scores(self.postprocessor.mean(each, getattr(fitted, "_weights_not_none", None)))
+        if kind in STACKING:
+            each = responses([method for method in fitted.stack_method_ if method != "drop"])
+            return self._stacked(fitted, place, [x for own in each for x in own])
+        if is_multi_label and classifies and any(list(x.classes_) != [0, 1] for x in members):
+            remedy = "Compile each of its estimators_ by itself."
+            raise refusal(fitted, place, "its targets are not all 0 or 1", remedy)
+        if any(kind_of(member, THRESHOLDS, PREDICTING) for member in members):
+            remedy = "Compile each of its estimators_ by itself."
+            raise refusal(fitted, place, "its models have thresholds of their own", remedy)
+        scores = [x for own in responses() for x in own]
+        is_exclusive = classifies and not is_binary
+        return Scores(self.postprocessor.normalized(scores, 0.0) if is_exclusive else scores)
+
+    def _stacked(self, fitted: Any, place: str, given: list[Formula]) -> Scores:
+        final = self.read_estimator(fitted.final_estimator_)
+        if not final or final.model.trees or final.model.library.takes_missing:
+            reason = f"its final estimator is a {type(fitted.final_estimator_).__name__}"
+            raise refusal(fitted, place, reason, "End in one of scikit-learn's linear models.")
+        if fitted.passthrough:
+            reason = "its final estimator takes the features too"
+            raise refusal(fitted, place, reason, "Set passthrough=False.")
+        terms: list[list[Formula]] = [[intercept] for intercept in final.model.intercepts]
+        for feature, output, weight in final.model.weights:
+            terms[output].append(call("multiply", given[feature], weight))
+        margins: list[Formula] = [self.postprocessor.share(call("sum", *own)) for own in terms]
+        decisions = margins if final.margin_scale == 1 else None
+        return Scores(self._linked(final.model, margins, fitted, place), decisions=decisions)
+
+
+def _preferred(classifier: Any) -> str:
+    """The method whose results scikit-learn calibrates."""
+    return "decision_function" if hasattr(classifier, "decision_function") else "predict_proba"
 
 
 def _cut(fitted: Any) -> Cut:

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Self
+from typing import Any, Self
 
-from xgb2sql.common.errors import Xgb2SqlError, flag
+from xgb2sql.common.errors import flag
 from xgb2sql.common.text import counted, listed
 from xgb2sql.frontends.source import ModelOracle, TrainedModel
 from xgb2sql.frontends.xgboost import labels
@@ -12,8 +12,7 @@ from xgb2sql.frontends.xgboost.releases import Change, Release, dotted, own_miss
 from xgb2sql.ir.model import Model
 from xgb2sql.ir.scorer import Scorer
 from xgb2sql.options import Data, ModelOptions
-from xgb2sql.passes.dummies import likely_dummies
-from xgb2sql.passes.edit import first_rounds, up_to_best, with_missing
+from xgb2sql.passes.edit import with_missing
 
 COUNTS = ("count:poisson", "reg:tweedie")
 
@@ -24,12 +23,14 @@ class Booster(TrainedModel):
     changes: tuple[Change, ...] = ()
     damaged_labels: Mapping[int, tuple[bytes, ...]] = field(default_factory=dict)
 
+    takes_base_margin = True
+
     @property
     def version(self) -> str | None:
         return dotted(self.release) if self.release else None
 
     def configured(self, options: ModelOptions) -> Model:
-        model = self._chosen_rounds(labels.with_labels(self, options), options)
+        model = self.chosen_rounds(labels.with_labels(self, options), options)
         missing = model.missing if options.missing is None else own_missing(options.missing)
         return with_missing(model, missing)
 
@@ -40,13 +41,7 @@ class Booster(TrainedModel):
         labels.require_labels(model, self)
 
     def needs(self, model: Model, options: ModelOptions) -> Iterator[str]:
-        if not self.has_names and model.used:
-            count = len(model.features)
-            yield (
-                f"{flag('feature_names')}, with {count:,} names, unless the columns are f0, f1, "
-                "...; but if other steps made its array, compile the whole pipeline or pass "
-                "prepare="
-            )
+        yield from super().needs(model, options)
         if not options.category_codes and (lacking := model.unlabelled):
             state = "damaged" if lacking.keys() & self.damaged_labels.keys() else "not stored"
             names = listed(lacking.values())
@@ -67,11 +62,7 @@ class Booster(TrainedModel):
                 f"{flag('missing')} is needed if training used a stand-in such as -999, or a "
                 "sparse matrix (0)"
             )
-        if not scorer.preparation and (stems := likely_dummies(model)):
-            yield (
-                f"{flag('dummies', stems)} reads the raw columns, if pd.get_dummies made these "
-                "features"
-            )
+        yield from super().advice(scorer)
         if model.objective.name in COUNTS and scorer.offset is None:
             yield f"{flag('offset', 'LN(exposure)')} is needed if training used a base_margin"
 
@@ -99,17 +90,5 @@ class Booster(TrainedModel):
 
         return BoosterOracle(self, scorer)
 
-    def _chosen_rounds(self, model: Model, options: ModelOptions) -> Model:
-        choice = options.iterations
-        if choice is None:
-            choice = "best" if self.stops_at_best else "all"
-        if choice == "all":
-            return model
-        if choice == "best":
-            return up_to_best(model, self.best_iteration)
-        if isinstance(choice, str) or not 1 <= choice <= model.rounds:
-            numbers = f", or a number from 1 to {model.rounds}" if model.trees else ""
-            raise Xgb2SqlError(
-                f"{flag('iterations')} cannot be {choice!r} here. Give best or all{numbers}."
-            )
-        return first_rounds(model, choice)
+    def margins(self, estimator: Any, features: Any, **keywords: Any) -> Any:
+        return estimator.predict(features, output_margin=True, **keywords)

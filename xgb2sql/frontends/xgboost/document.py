@@ -9,7 +9,8 @@ from typing import Any
 
 from xgb2sql.common.errors import Xgb2SqlError, note
 from xgb2sql.common.json_files import MALFORMED
-from xgb2sql.frontends.source import own_classes
+from xgb2sql.frontends.limits import within_limit
+from xgb2sql.frontends.source import classes_of
 from xgb2sql.frontends.xgboost import objectives
 from xgb2sql.frontends.xgboost.booster import Booster
 from xgb2sql.frontends.xgboost.features import stored_features
@@ -19,11 +20,10 @@ from xgb2sql.frontends.xgboost.releases import (
     Release,
     dotted,
     own_missing,
-    within_limit,
 )
 from xgb2sql.frontends.xgboost.trees import leaf_size, read_tree
 from xgb2sql.ir import float32
-from xgb2sql.ir.model import Label, Model, Tree, Weight
+from xgb2sql.ir.model import Model, Tree, Weight
 
 VECTOR_LEAVES_MOVED = Change((3, 2), "how vector leaves are stored")
 
@@ -88,13 +88,6 @@ def _read_learner(learner: dict[str, Any], release: Release) -> Booster:
         classes=classes_of(model, wrapper.get("classes_", (0, 1) if is_classifier else None)),
         damaged_labels=damaged_labels,
     )
-
-
-def classes_of(model: Model, stored: Any) -> tuple[Label, ...] | None:
-    """A classifier's labels. 0 and 1 go without saying, unless its objective has no classes."""
-    if stored is None or model.objective.classifies:
-        return own_classes(stored)
-    return own_classes(stored) or (0, 1)
 
 
 def _with_trees(

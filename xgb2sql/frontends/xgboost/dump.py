@@ -6,11 +6,11 @@ from typing import Any, Literal
 
 from xgb2sql.common.errors import Xgb2SqlError, flag, note
 from xgb2sql.common.text import counted, listed
+from xgb2sql.frontends.limits import within_limit
 from xgb2sql.frontends.xgboost import objectives
 from xgb2sql.frontends.xgboost.booster import Booster
 from xgb2sql.frontends.xgboost.dump_nodes import Nodes, parse_trees
-from xgb2sql.frontends.xgboost.features import with_names
-from xgb2sql.frontends.xgboost.releases import NEWEST_RELEASE, dotted, within_limit
+from xgb2sql.frontends.xgboost.releases import NEWEST_RELEASE, dotted
 from xgb2sql.ir import float32
 from xgb2sql.ir.model import Among, Below, Feature, Link, Model, Node, Rule, Split, Tree
 from xgb2sql.options import ModelOptions, as_tuple
@@ -59,7 +59,7 @@ def read_dump(content: str | list[Any], origin: str, options: ModelOptions) -> B
         trees.append(Tree(root, number // parallel % outputs, number // (parallel * outputs)))
     model = Model(objective, features, intercepts, tuple(trees))
     note(_assumptions(model, parallel))
-    return with_names(Booster(model=model, has_names=has_names), options.feature_names)
+    return Booster(model=model, has_names=has_names).named(options.feature_names)
 
 
 def _kind(node: dict[str, Any]) -> Literal["number", "boolean", "category"]:

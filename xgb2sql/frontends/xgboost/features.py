@@ -1,15 +1,10 @@
 """Features' names, types and stored labels."""
 
-from collections import Counter
-from collections.abc import Sequence
-from dataclasses import replace
 from itertools import pairwise
 from typing import Any
 
-from xgb2sql.common.errors import Xgb2SqlError, flag
-from xgb2sql.common.text import listed
-from xgb2sql.frontends.xgboost.booster import Booster
-from xgb2sql.frontends.xgboost.releases import Release, within_limit
+from xgb2sql.frontends.limits import within_limit
+from xgb2sql.frontends.xgboost.releases import Release
 from xgb2sql.ir.model import Feature, Label
 
 
@@ -50,27 +45,3 @@ def stored_features(
             labels = tuple(map(int, encoding.get("values", ())))
         features.append(Feature(name, "category", labels or None))
     return tuple(features), damaged
-
-
-def with_names(saved: Booster, names: Sequence[str] | None) -> Booster:
-    if names is None:
-        return saved
-    features = saved.model.features
-    if saved.has_names and list(names) != [feature.name for feature in features]:
-        raise Xgb2SqlError(
-            f"The model has feature names of its own, and {flag('feature_names')} differs from "
-            "them. To read a feature from another column, use "
-            f"{flag('columns', {'FEATURE': 'COLUMN'})}."
-        )
-    if len(names) != len(features):
-        raise Xgb2SqlError(
-            f"{flag('feature_names')} has {len(names)} names, and the model has {len(features)} "
-            "features. Name every feature, used or not, in the order of training. If an encoder or "
-            "code of yours made them, compile the whole pipeline or pass prepare=, in Python."
-        )
-    if repeated := [name for name, times in Counter(names).items() if times > 1]:
-        raise Xgb2SqlError(
-            f"{flag('feature_names')} repeats {listed(repeated)}. Give each name once."
-        )
-    renamed = tuple(replace(old, name=str(new)) for old, new in zip(features, names, strict=True))
-    return replace(saved, model=replace(saved.model, features=renamed), has_names=True)

@@ -13,13 +13,13 @@ SAVE_WHOLE = (
     'xgb2sql.compile(model, data=rows).save("model.json") on the whole object, adding prepare= if '
     f"code of yours makes its input. Any steps before the trees are lost in {SAVE_MODEL}."
 )
-LIGHTGBM = "is a LightGBM model. Only XGBoost models can be compiled."
+CATBOOST = "is a CatBoost model, which xgb2sql cannot compile. Train with XGBoost or LightGBM."
 SPARK_LINE = 2**22  # characters
 
 # What people pass by mistake, by how it starts.
 MISTAKES = {
     rb"version https://git-lfs": "is a Git LFS pointer, not the model. Run: git lfs pull",
-    rb"tree\r?\nversion=": LIGHTGBM,
+    rb"CBM1": CATBOOST,
     rb"\x80[\x02-\x05]|ccopy_reg\n|ZF0x|\x78[\x01\x5e\x9c\xda]": (
         "is a pickle or joblib file, which is never loaded because that can run code. "
         f"In Python, load it yourself and run {SAVE_WHOLE}"
@@ -86,7 +86,12 @@ def spell_infinity(dump: str) -> str:
 
 def _model_document(document: dict[str, Any], origin: str) -> dict[str, Any]:
     if "tree_info" in document and "max_feature_idx" in document:
-        raise Xgb2SqlError(f"{origin} {LIGHTGBM}")
+        raise Xgb2SqlError(
+            f"{origin} is from LightGBM's dump_model. Give the file written by "
+            'booster.save_model("model.txt")'
+        )
+    if "features_info" in document and "model_info" in document:
+        raise Xgb2SqlError(f"{origin} {CATBOOST}")
     if "learner" not in document:
         raise Xgb2SqlError(
             f"{origin} is JSON, but not an XGBoost model. Give the file written by {SAVE_MODEL}"

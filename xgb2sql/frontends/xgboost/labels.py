@@ -1,19 +1,16 @@
 """Settle what each categorical column holds: stored labels, the user's labels, or codes."""
 
-import json
-from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import accumulate, pairwise
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from xgb2sql.common.errors import Xgb2SqlError, flag, note
-from xgb2sql.common.json_files import read_json
 from xgb2sql.common.text import listed, suggest
+from xgb2sql.frontends.categories import as_labels, how_to_give_labels, load_categories
 from xgb2sql.frontends.xgboost.releases import dotted
 from xgb2sql.ir.model import Among, Label, Model
-from xgb2sql.options import Categories, ModelOptions
+from xgb2sql.options import ModelOptions
 
 if TYPE_CHECKING:
     from xgb2sql.frontends.xgboost.booster import Booster
@@ -26,9 +23,9 @@ def with_labels(saved: "Booster", options: ModelOptions) -> Model:
     if options.category_codes:
         for index in categorical.values():
             features[index] = replace(features[index], labels=None)
-    for name, given in _load(options.categories).items():
+    for name, given in load_categories(options.categories).items():
         if name in categorical:
-            labels = _labels(name, given)
+            labels = as_labels(name, given)
             _check_against_model(saved, categorical[name], labels)
             features[categorical[name]] = replace(features[categorical[name]], labels=labels)
         elif saved.release:  # a dump does not show the features that no split uses
@@ -47,10 +44,10 @@ def labelled_by(frame: Any, saved: "Booster", options: ModelOptions) -> Model:
     if options.category_codes or not hasattr(frame, "select_dtypes"):
         return saved.model
     kinds = {str(name): kind for name, kind in frame.select_dtypes("category").dtypes.items()}
-    given, features, taken = _load(options.categories), list(saved.model.features), []
+    given, features, taken = load_categories(options.categories), list(saved.model.features), []
     for index, name in saved.model.unlabelled.items():
         if name in kinds and name not in given:
-            labels = _labels(name, kinds[name].categories)
+            labels = as_labels(name, kinds[name].categories)
             _check_against_model(saved, index, labels)
             features[index] = replace(features[index], labels=labels)
             taken.append(name)
@@ -72,42 +69,7 @@ def require_labels(model: Model, saved: "Booster") -> None:
             f"xgboost {dotted(saved.release)} damages labels outside ASCII when it saves them, "
             f"so those of {listed(lacking.values())} are lost."
         )
-    name = json.dumps(next(iter(lacking.values())), ensure_ascii=False)
-    raise Xgb2SqlError(
-        f'{cause} Pass {flag("categories", "FILE")}, with JSON such as {{{name}: ["label of code '
-        f'0", ...]}}, in the order of training: list(frame[{name}].cat.categories) in pandas, or '
-        f"levels(frame[[{name}]]) in R. If the table holds the codes themselves, pass "
-        f"{flag('category_codes', True)}. They start at 0, and R's start at 1: store as.integer(x) "
-        "- 1."
-    )
-
-
-def _load(categories: Categories | None) -> Mapping[str, Any]:
-    if categories is None or isinstance(categories, Mapping):
-        return categories or {}
-    path = Path(categories)
-    content = read_json(path)
-    if not isinstance(content, dict):
-        raise Xgb2SqlError(f'{path} should be of the form {{"feature": ["label of code 0", ...]}}.')
-    return content
-
-
-def _labels(name: str, given: Any) -> tuple[Label, ...]:
-    in_order = hasattr(given, "__getitem__") and not isinstance(given, str | Mapping)
-    # numpy's scalars become Python's.
-    labels = [x.item() if hasattr(x, "item") else x for x in given] if in_order else []
-    if (kinds := set(map(type, labels))) == {int, float}:  # as R writes 1 and 1.5
-        labels, kinds = list(map(float, labels)), {float}
-    if kinds not in ({str}, {int}, {float}, {bool}) or any(x != x for x in labels):
-        raise Xgb2SqlError(
-            f"{flag('categories')}: the labels of {name!r} must be a list: all of text, all of "
-            "numbers or all of booleans, and none missing."
-        )
-    if repeated := [label for label, times in Counter(labels).items() if times > 1]:
-        raise Xgb2SqlError(
-            f"{flag('categories')}: {name!r} repeats {listed(repeated)}. List each once."
-        )
-    return tuple(labels)
+    raise Xgb2SqlError(f"{cause} {how_to_give_labels(lacking.values())}")
 
 
 def _check_against_model(saved: "Booster", index: int, labels: Sequence[Label]) -> None:

@@ -2,35 +2,27 @@
 
 import json
 import re
-import subprocess
-import sys
 import warnings
-from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import xgboost
 
 from xgb2sql.common.errors import Xgb2SqlError, flag
-from xgb2sql.frontends.source import Batch, Predictions
+from xgb2sql.frontends.oracle import LibraryOracle, fails_apart
+from xgb2sql.frontends.source import Predictions, own_predictions
 from xgb2sql.frontends.xgboost.binary import LAST_WRITER, is_binary
 from xgb2sql.frontends.xgboost.booster import Booster
 from xgb2sql.frontends.xgboost.formats import is_ubjson
 from xgb2sql.frontends.xgboost.releases import Release, dotted
 from xgb2sql.ir import float32
-from xgb2sql.ir.columns import SPELLED_MISSING, Value
 from xgb2sql.ir.evaluation import Array
-from xgb2sql.ir.features import encoded, offset_of
 from xgb2sql.ir.model import Link
 from xgb2sql.ir.scorer import Scorer
-from xgb2sql.passes.dummies import FORBIDDEN
 
 INSTALLED: Release = tuple(map(int, re.findall(r"\d+", xgboost.__version__)[:3]))
 OLDEST_SUPPORTED = (2, 1)
-# Without pandas and scikit-learn, xgboost starts in a fraction of the time.
 TRIAL = """
-import sys
-sys.modules.update(pandas=None, sklearn=None)
 import numpy, xgboost
 booster = xgboost.Booster(model_file=bytearray(sys.stdin.buffer.read()))
 rows = xgboost.DMatrix(numpy.zeros((1, booster.num_features())))
@@ -38,13 +30,14 @@ booster.predict(rows, validate_features=False)
 """
 
 
-class BoosterOracle:
+class BoosterOracle(LibraryOracle):
     name = f"xgboost {dotted(INSTALLED)}"
 
     def __init__(self, saved: Booster, scorer: Scorer) -> None:
         if saved.release is None:
-            raise Xgb2SqlError(f"xgboost cannot load a dump. Instead, {_own_predictions()}.")
-        self._scorer, self._stored, self._release = scorer, saved.model, saved.release
+            raise Xgb2SqlError(f"xgboost cannot load a dump. Instead, {own_predictions()}.")
+        super().__init__(scorer)
+        self._stored, self._release = saved.model, saved.release
         for change in saved.changes:
             if (saved.release < change.release) != (change.release > INSTALLED):
                 raise self._unfit(f"{change.subject} changed in {dotted(change.release)}")
@@ -52,11 +45,11 @@ class BoosterOracle:
             raise Xgb2SqlError(
                 f"This model is in the old binary format, which xgboost {dotted(INSTALLED)} cannot "
                 "load, so it cannot check the SQL. Install 'xgboost<3.1', or "
-                f"{_own_predictions()}."
+                f"{own_predictions()}."
             )
         data = _as_xgboost_writes(saved.content)
         # A file from another release can crash the process, so another process goes first.
-        if saved.release[:2] != INSTALLED[:2] and _fails_trial(data):
+        if saved.release[:2] != INSTALLED[:2] and fails_apart(TRIAL, data):
             raise self._unfit("it fails to load the file")
         try:
             with warnings.catch_warnings(), xgboost.config_context(verbosity=0):
@@ -67,14 +60,6 @@ class BoosterOracle:
                 f"xgboost {dotted(INSTALLED)} cannot load this model: {_cause(error)}. "
                 "If the file was edited, save it again from xgboost."
             ) from None
-
-    def predict(self, batch: Batch) -> Predictions:
-        offset = offset_of(self._scorer, batch.columns)
-        predictions = self.predict_features(self._features(batch), offset)
-        return predictions.transformed(self._scorer.transform)
-
-    def contributions(self, batch: Batch) -> Array:
-        return self.explain_features(self._features(batch), offset_of(self._scorer, batch.columns))
 
     def predict_features(self, features: Any, offset: Array | None = None) -> Predictions:
         settings, rows = self._settings(offset), features.shape[0]
@@ -122,13 +107,6 @@ class BoosterOracle:
             ) from None
         return np.array(found, np.float64).reshape(len(features), self._scorer.model.outputs, -1)
 
-    def _features(self, batch: Batch) -> Array:
-        model = self._scorer.model
-        matrix = np.full((batch.rows, len(model.features)), np.nan)
-        for feature in model.used:
-            matrix[:, feature] = self._feature(feature, batch.columns)
-        return matrix
-
     def _settings(self, offset: Array | None) -> dict[str, Any]:
         missing = self._scorer.model.missing
         return {
@@ -142,34 +120,16 @@ class BoosterOracle:
         share = len(self._scorer.model.trees) * self._booster.num_boosted_rounds()
         return 0, share // max(len(self._stored.trees), 1)
 
-    def _feature(self, feature: int, columns: Mapping[int, Sequence[Value]]) -> Array:
-        (index,) = self._scorer.columns_of(feature)
-        column, name = self._scorer.columns[index], self._scorer.model.features[feature].name
-        if column.name == name:
-            return encoded(column, columns[index], self._scorer.model.missing)
-        # A dummy is 1 where pandas would have given it this name, with _ for what xgboost forbids.
-        spell: Any = {"number": float, "boolean": bool}.get(column.kind, str)
-        labels = (SPELLED_MISSING if x is None or x != x else [spell(x)] for x in columns[index])
-        names = ({FORBIDDEN.sub("_", f"{column.name}_{x}") for x in own} for own in labels)
-        return np.array([name in own for own in names])
-
     def _unfit(self, reason: str) -> Xgb2SqlError:
         release = dotted(self._release)
-        remedy = f"Install xgboost=={release}, or {_own_predictions()}."
+        remedy = f"Install xgboost=={release}, or {own_predictions()}."
         if self._release < OLDEST_SUPPORTED:
-            remedy = f"Predict some rows with xgboost {release}, then {_own_predictions()}."
+            remedy = f"Predict some rows with xgboost {release}, then {own_predictions()}."
         return Xgb2SqlError(
             f"Checking this model needs xgboost {release}, which wrote it. The installed "
             f"{dotted(INSTALLED)} cannot stand in: {reason}. "
             f"This says nothing against the SQL. {remedy}"
         )
-
-
-def _own_predictions() -> str:
-    return (
-        f"verify against predictions of your own, with {flag('data', 'FILE')} "
-        f"{flag('expected', 'COLUMN')}"
-    )
 
 
 def _as_xgboost_writes(data: bytes) -> bytes:
@@ -178,11 +138,6 @@ def _as_xgboost_writes(data: bytes) -> bytes:
         return data
     document = json.loads(data)
     return json.dumps(document, ensure_ascii=False, separators=(",", ":")).encode(errors="replace")
-
-
-def _fails_trial(data: bytes) -> bool:
-    command = [sys.executable, "-P", "-c", TRIAL]
-    return subprocess.run(command, input=data, capture_output=True).returncode != 0
 
 
 def _cause(error: Exception) -> str:

@@ -1,15 +1,13 @@
-"""xgboost's releases, and the limits that all its readers share."""
+"""xgboost's releases."""
 
 import math
 from typing import NamedTuple, TypeAlias
 
-from xgb2sql.common.errors import Xgb2SqlError
 from xgb2sql.ir import float32
 
 Release: TypeAlias = tuple[int, ...]
 
 NEWEST_RELEASE = (3, 5)
-LIMITS = {"outputs": 10_000, "features": 2_000_000, "levels in a tree": 300}
 
 
 class Change(NamedTuple):
@@ -22,15 +20,6 @@ class Change(NamedTuple):
 def dotted(release: Release) -> str:
     """A file from before 1.0 does not record its release."""
     return "0.x" if release == (0,) else ".".join(map(str, release))
-
-
-def within_limit(count: int, what: str) -> int:
-    if count > LIMITS[what]:
-        raise Xgb2SqlError(
-            f"The model has more than {LIMITS[what]:,} {what}, which is the limit. "
-            "Train a smaller model."
-        )
-    return count
 
 
 def own_missing(value: float | None) -> float | None:

@@ -16,7 +16,6 @@ from xgb2sql.common.text import listed
 from xgb2sql.frontends import xgboost
 from xgb2sql.frontends.source import Origin
 from xgb2sql.frontends.xgboost.booster import Booster
-from xgb2sql.frontends.xgboost.features import with_names
 from xgb2sql.options import ModelOptions
 
 METADATA = "metadata/part-*"
@@ -54,7 +53,7 @@ def read_folder(folder: Path, given: ModelOptions) -> Origin:
         raise Xgb2SqlError(
             f"Spark's metadata in {folder} is damaged: {cause}. Copy the folder again."
         ) from None
-    return Origin((with_names(booster, given.over(stored).feature_names),), options=stored)
+    return Origin((booster.named(given.over(stored).feature_names),), options=stored)
 
 
 def _stage(folder: Path) -> SparkStage:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from xgb2sql.frontends.xgboost.releases import LIMITS, within_limit
+from xgb2sql.frontends.limits import LIMITS, within_limit
 from xgb2sql.ir import float32
 from xgb2sql.ir.model import Among, Below, Feature, Node, Rule, Split
 

@@ -103,7 +103,7 @@ class Caller:
         if not isinstance(features, pd.DataFrame):
             return features
         features = features.sort_index() if self.is_sorted else features
-        if self.has_dummies and (names := self.member.feature_names):
+        if self.has_dummies and (names := self.member.names_among(features)):
             return features.rename(columns=str).reindex(columns=names, fill_value=False)
         return features
 

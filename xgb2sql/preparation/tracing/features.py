@@ -15,7 +15,7 @@ from xgb2sql.common.text import counted, listed
 from xgb2sql.ir.columns import Column
 from xgb2sql.ir.features import as_seen
 from xgb2sql.ir.formulas import NULL, Call, Formula, Lookup, Preparation, StepFunction
-from xgb2sql.ir.model import Feature
+from xgb2sql.ir.model import Feature, Model
 from xgb2sql.preparation.estimators import Member
 from xgb2sql.preparation.schema import is_narrow, numpy_type
 from xgb2sql.preparation.tracing import dummies
@@ -25,7 +25,7 @@ from xgb2sql.preparation.tracing.samples import samples_of
 from xgb2sql.preparation.tracing.standin import StandIn, frozen, real_of
 from xgb2sql.preparation.tracing.tables import Traced, checked, columns_in
 from xgb2sql.preparation.tracing.trace import CURRENT, FREEZE, Refusal, UntraceableError
-from xgb2sql.preparation.tracing.values import Value, all_of, call, only_if, refused
+from xgb2sql.preparation.tracing.values import Value, all_of, call, only_if, refused, require, where
 
 MAX_UNKNOWN_SHARE = 0.2
 
@@ -52,18 +52,22 @@ def features_of(member: Member, result: Any) -> list[Value]:
     if table is None:
         reason = "it returns something that does not come from the rows that it was given"
         return [Value(refusal=trace.escapes[-1] if trace.escapes else Refusal.here(reason))]
-    features = []
+    # Such a model raises an error on some values, even in a feature that it does not use.
+    features, is_choosy = [], model.library.largest < math.inf
     for index, (x, column) in enumerate(_in_order(member, table)):
         try:
-            if index not in model.used:
+            if index not in model.used and not is_choosy:
                 x = Value(0.0)
             elif x.as_feature:
                 x = x.as_feature(model, index)
             elif table.rows and column is not None:  # real values change where arrays overlap
-                x = _as_feature(checked(x, column, table.rows), model.features[index], table.real)
+                x = _as_feature(checked(x, column, table.rows), model, index, table.real)
+            if is_choosy and not x.refusal:
+                fits = call("abs", x) <= model.library.largest
+                require(fits | x.is_missing() if model.library.takes_missing else fits)
         except UntraceableError as error:
             x = refused(error)
-        features.append(x)
+        features.append(x if index in model.used else Value(0.0))
     return features
 
 
@@ -153,11 +157,16 @@ def _check_known(conditions: Sequence[Formula], positions: Any) -> None:
 def _in_order(member: Member, table: Traced) -> list[tuple[Value, Any]]:
     """With the real column of each, or None for a dummy that the data lacks."""
     columns = list(zip(table.values, columns_in(table.real), strict=True))
-    wanted, trace = member.feature_names, CURRENT.get()
+    wanted, trace = member.names_among(getattr(table.real, "columns", ())), CURRENT.get()
     if wanted and isinstance(table.real, pd.DataFrame) and list(map(str, table.real)) != wanted:
         known = dict(zip(map(str, table.real), columns, strict=True))
         for name in set(wanted) - known.keys():
-            if dummy := dummies.named_so(name):
+            # If the library has made _ of spaces, a label that the data lacks may have had either.
+            labels = (name.removeprefix(stem) for stem in trace.dummies if name.startswith(stem))
+            is_clear = (
+                not any("_" in label for label in labels) or member.model.library.space == " "
+            )
+            if is_clear and (dummy := dummies.named_so(name)):
                 known[name] = dummy, None
         if (trace.dummies or "qid" in known) and set(wanted) <= known.keys():
             return [known[name] for name in wanted]
@@ -169,7 +178,7 @@ def _in_order(member: Member, table: Traced) -> list[tuple[Value, Any]]:
         raise Xgb2SqlError(
             "The code's result "
             f"{cause if lacking or extra else 'is in another order'}. Make it return the columns "
-            "of training, in their order."
+            f"of training, in their order, and give the training rows as {flag('data')}."
         )
     if len(columns) != len(member.model.features):
         raise Xgb2SqlError(
@@ -180,16 +189,23 @@ def _in_order(member: Member, table: Traced) -> list[tuple[Value, Any]]:
     return columns
 
 
-def _as_feature(x: Value, feature: Feature, real: Any) -> Value:
+def _as_feature(x: Value, model: Model, index: int, real: Any) -> Value:
     if x.refusal:
         return x
-    is_stored = x.stores_zero
+    feature, is_stored = model.features[index], x.stores_zero or not model.library.sparse_is_missing
     if x.kind in "mM":
         raise UntraceableError(f"it gives the model {x.name or feature.name!r} as a time")
-    if isinstance(x.dtype, pd.CategoricalDtype) and feature.kind == "category":
-        x = replace(_code(x, feature), name=x.name)
+    has_labels = isinstance(x.dtype, pd.CategoricalDtype) or feature.numbers == "label"
+    if feature.kind == "category" and has_labels:
+        code = _code(x, feature)
+        is_known = ~code.is_missing() | x.is_missing()
+        x = replace(
+            code if model.library.unseen_is_missing else only_if(code, is_known), name=x.name
+        )
     elif feature.kind == "category":
-        x = call("floor", as_number(x))
+        x = as_number(x)
+        x = where((x > -1) & (x < 0), 0, x) if feature.numbers == "truncate" else x
+        x = call("floor", x)
     x = as_number(x)
     if missing := feature.missing_range:
         x = call("without", x, *missing)
@@ -214,10 +230,9 @@ def _code(x: Value, feature: Feature) -> Value:
         if texts
         else x
     )
-    code = piecewise(
+    return piecewise(
         position, replace(shown, dtype=np.dtype(object if x.labels is not None else float)), known
     )
-    return only_if(code, ~code.is_missing() | x.is_missing())
 
 
 def _root(x: Value, feature: Feature) -> Formula:

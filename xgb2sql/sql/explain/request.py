@@ -93,6 +93,18 @@ def _check_usage(options: SqlOptions) -> None:
 
 def _check_exact(scorer: Scorer) -> None:
     model = scorer.model
+    if scorer.is_ensemble:
+        raise Xgb2SqlError(
+            "An ensemble has no one margin, and so no exact contributions. Compile one of its "
+            f"members to explain that. Or else: {_leave_out()}"
+        )
+    if model.weighed and model.library.precision == "double":
+        kind = (
+            "Linear trees have"
+            if model.trees
+            else "Without rows to average over, a linear model has"
+        )
+        raise Xgb2SqlError(f"{kind} no exact SHAP values. {_leave_out()}")
     if scorer.calibrated and model.outputs != scorer.scores:
         raise Xgb2SqlError(
             "An average of calibrated models has no one margin, and so no exact contributions. "

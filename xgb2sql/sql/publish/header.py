@@ -88,8 +88,11 @@ def _columns_needed(job: Job) -> list[str]:
     ]
     if any(feature.labels for feature in scorer.model.used.values()) and not scorer.preparation:
         lines.append("A label unseen in training counts as none of the labels that a split lists.")
-    if scorer.model.rules:
-        lines.append("Thresholds look odd on purpose: they are where xgboost's float32 test flips.")
+    if any(scorer.model.features[index].precision == "float32" for index in scorer.model.rules):
+        library = scorer.model.library.name
+        lines.append(
+            f"Thresholds look odd on purpose: they are where {library}'s float32 test flips."
+        )
     if scorer.offset is not None:
         lines.append("A row without an offset gets NULL for every output.")
     names = [column.name for index, column in used.items() if index not in expressions]
@@ -118,7 +121,8 @@ def _explained(job: Job, explanation: Explanation) -> str:
         margin += f" of {shown(job.options.explain_output)}"
     if scorer.postprocessing:
         margin += f" before the {'calibrator' if scorer.calibrated else 'inverse transform'}"
-    text = f"Contributions are exact SHAP values of {margin}, as in xgboost's pred_contribs."
+    own = f"{scorer.model.library.name}'s {scorer.model.library.explainer}"
+    text = f"Contributions are exact SHAP values of {margin}, as in {own}."
     if explanation.places:
         text += f" Reasons are those that {'raise' if explanation.direction > 0 else 'lower'} it."
     if explanation.where:

@@ -88,15 +88,19 @@ def lay_out(
     holder = flag("max_bytes") if job.options.max_bytes else f"{job.dialect.title}, in one {kind},"
     split_it = (
         f"Use {flag('statement', 'table')} {flag('name', 'NAME')} {flag('folder')}, which scores "
-        "it in several statements."
+        f"it in several statements, or train with a lower {job.scorer.model.library.shrinkers}."
     )
-    remedy = (remedy or split_it) if can_be_split else "Train a smaller model."
+    remedy = (remedy or split_it) if can_be_split else _shrink(job)
     if settings := job.dialect.limit_settings:
         remedy += f" Or raise {settings}, and then {flag('max_bytes')}."
     raise Xgb2SqlError(
         f"At its most compact the SQL takes {smallest.size:,} bytes, and {holder} allows "
         f"{limit:,}. {remedy}"
     )
+
+
+def _shrink(job: Job) -> str:
+    return f"Train a smaller model, with a lower {job.scorer.model.library.shrinkers}."
 
 
 def advise_on_size(job: Job, parts: list[Written]) -> None:
@@ -134,7 +138,8 @@ def _split(job: Job, write: Write, budget: int, whole: Written) -> list[Written]
                 raise Xgb2SqlError(
                     f"A statement for tree {start} alone takes {written.size:,} bytes, and the "
                     f"limit leaves {budget:,} beside the rows that check it. Raise "
-                    f"{flag('max_bytes')}, or train shallower trees."
+                    f"{flag('max_bytes')}, or train with a lower "
+                    f"{job.scorer.model.library.shrinkers}."
                 )
         parts.append(written)
         start = stop

@@ -50,7 +50,7 @@ def cleaned(column: Column, sql: str, feature: Feature, dialect: Dialect) -> str
         result = f"CASE WHEN {' OR '.join(absent)} THEN NULL ELSE {result} END"
     if column.kind != "category" or column.labels:
         return result
-    if feature.truncates:
+    if feature.numbers == "truncate":
         zero = dialect.number(0.0)
         result = f"CASE WHEN {value} > -1 AND {value} < 0 THEN {zero} ELSE {result} END"
     return f"FLOOR({result})"

@@ -3,6 +3,7 @@
 Margins are never NULL here, so it does not matter that engines disagree on GREATEST(1, NULL).
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from xgb2sql.common.errors import Xgb2SqlError
@@ -41,7 +42,7 @@ class LinkWriter:
                 f"The model has {len(self.margins)} quantiles or expectiles, and the limit is "
                 f"{MAX_ORDERED_OUTPUTS}. Train fewer in one model."
             )
-        linked = {
+        links: dict[Link, Callable[[], list[str]]] = {
             Link.IDENTITY: self._identity,
             Link.EXP: self._exp,
             Link.EXP_MINUS_ONE: lambda: [f"{e} - {self.dialect.number(1.0)}" for e in self._exp()],
@@ -52,7 +53,8 @@ class LinkWriter:
             Link.EXPECTILES: self._expectiles,
             Link.SOFTPLUS: lambda: list(map(self._softplus, self.margins)),
             Link.SIGNED_SQUARE: lambda: [f"{m} * ABS({m})" for m in self.margins],
-        }[link]()
+        }
+        linked = links[link]()
         if scorer.postprocessing:
             linked = self._finished(linked, scorer.postprocessing)
         score = linked[0]

@@ -60,6 +60,11 @@ def scoring_stages(job: Job, part: Part, source: Source) -> list[Stage]:
     if not part.last:
         return [*stages.done, Stage("handover", unchanged(handed.columns))]
 
+    if divisors := scorer.model.divisors:
+        means = [
+            f"{m} / {dialect.number(float(n))}" for m, n in zip(margins, divisors, strict=True)
+        ]
+        margins = stages.compute("means", "mean", means, ())
     outputs = LinkWriter(job, margins, stages).outputs()
     if inputs.scorable:
         outputs = [f"CASE WHEN {inputs.scorable} THEN {sql} END" for sql in outputs]

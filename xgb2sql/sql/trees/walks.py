@@ -9,8 +9,19 @@ import math
 from collections.abc import Iterable, Sequence
 from operator import itemgetter
 
-from xgb2sql.ir import float32
-from xgb2sql.ir.model import Among, Below, Feature, Label, Node, Rule, Split, Weight, depth
+from xgb2sql.ir.model import (
+    Among,
+    Below,
+    Feature,
+    Label,
+    Leaf,
+    Linear,
+    Node,
+    Rule,
+    Split,
+    Weight,
+    depth,
+)
 from xgb2sql.sql.syntax.names import Names
 from xgb2sql.sql.trees.cases import TreeWriter
 from xgb2sql.sql.trees.conditions import Conditions
@@ -31,7 +42,8 @@ TREES = """\
         -- (negative if NULL goes left), a threshold, and the position of its right branch in the
         -- tree. Its left branch, for values below the threshold, comes next.{about_sets}
         {table},
-        tree -> tree[1 + REDUCE(
+        tree -> {leaf}"""
+WALK = """REDUCE(
           SEQUENCE(1, {depth}), CAST(1 AS BIGINT),
           (node, step) -> CASE
             WHEN tree[node] = 0 THEN node
@@ -39,7 +51,7 @@ TREES = """\
             ELSE CAST(tree[node + 2] AS BIGINT)
           END,
           node -> node
-        )]"""
+        )"""
 ABOUT_SETS = """
         -- Categories have the positions from {first} on. In place of a threshold, a split on one
         -- numbers a line of {sets}, which lists those that go right."""
@@ -51,14 +63,22 @@ BELOW_OR_OUTSIDE = """IF(
               NOT CONTAINS({sets}[CAST(tree[node + 1] AS BIGINT)], {value})
             )"""
 
-WEIGHTS = """\
--- A position in {row}, and its weight. What is missing, or 0 as a float32, adds nothing.
-        {table},
-        weight -> IF(ABS({value}) > 1e-46, {value} * weight[2], 0e0)"""
+LINEAR_LEAF = """TRANSFORM(
+          ARRAY[{walk}],
+          -- Here a leaf goes on with the position of its last term. A term is a position in
+          -- {row}, or 0 for none, and a factor. The leaf's value stands in if one is NULL.
+          leaf -> COALESCE(REDUCE(
+            SEQUENCE(leaf + 3, CAST(tree[leaf + 2] AS BIGINT), 2), 0e0,
+            (total, cell) -> total + tree[CAST(cell AS BIGINT) + 1] * IF(
+              tree[CAST(cell AS BIGINT)] = 0, 1e0, {row}[CAST(tree[CAST(cell AS BIGINT)] AS BIGINT)]
+            ),
+            total -> total
+          ), tree[leaf + 1])
+        )[1]"""
 
 
 class WalkWriter(TreeWriter):
-    """A term is one line of a table: a tree, or the weight of a linear model."""
+    """A term is one line of a table: a tree. The weight of a linear model is a single leaf."""
 
     has_separate_terms = False
 
@@ -66,13 +86,14 @@ class WalkWriter(TreeWriter):
         super().__init__(conditions)
         self._names, self._model = names, conditions.model
         self._row, self._sets_name = names.new("row_values"), names.new("category_sets")
-        self._depth = max((depth(tree.root) for tree in self._model.trees), default=0)
+        self._depth = max((depth(tree.root) for tree in self._model.trees), default=1) or 1
         self._sets: dict[tuple[int, ...], int] = {}
         self._numbered: dict[str, dict[Label, int]] = {}  # by column: the labels in any set
         self._values: dict[tuple[bool, str], Feature] = {}  # features may share a column
         for index, feature in self._model.used.items():
             kinds = {isinstance(rule, Among) for rule in self._model.rules.get(index, ())}
-            self._values |= {(kind, conditions.value(index)): feature for kind in kinds or {False}}
+            kinds |= {False} if index in self._model.weighed else set()
+            self._values |= {(kind, conditions.value(index)): feature for kind in kinds}
         ordered = sorted(self._values, key=itemgetter(0))
         self._positions = {key: position for position, key in enumerate(ordered, start=1)}
         self._first_category = 1 + sum(not is_category for is_category, _ in ordered)
@@ -94,7 +115,7 @@ class WalkWriter(TreeWriter):
 
         def add(node: Node) -> None:
             if not isinstance(node, Split):
-                cells.extend((0, float32.shortest(node)))
+                cells.extend(self._leaf(node, len(cells)))
                 return
             cells.extend((*self._test(node.rule), 0))
             pointer = len(cells) - 1
@@ -106,26 +127,33 @@ class WalkWriter(TreeWriter):
         return _line(cells)
 
     def weighted(self, weight: Weight) -> str:
-        position = self._positions[False, self.conditions.value(weight.feature)]
-        return _line((position, float32.shortest(weight.value)))
+        return self.term(Linear(0, ((weight.feature, weight.value),), 0))
 
     def total(self, start: str, terms: list[str]) -> str:
         if not terms:
             return start
         words = {"row": self._row, "sets": self._sets_name, "first": self._first_category}
         table = _table(terms, "        ")
-        if self._model.weights:
-            value = f"{self._row}[CAST(weight[1] AS BIGINT)]"
-            return SUM.format(start=start, terms=WEIGHTS.format(table=table, value=value, **words))
         test = BELOW_OR_OUTSIDE if self._sets else BELOW
-        walk = TREES.format(
-            table=table,
-            depth=self._depth,
-            goes_left=test.format(value=VALUE.format(**words), **words),
-            about_sets=ABOUT_SETS.format(**words) if self._sets else "",
-            **words,
+        goes_left = test.format(value=VALUE.format(**words), **words)
+        walk = WALK.format(depth=self._depth, goes_left=goes_left)
+        leaf = (
+            LINEAR_LEAF.format(walk=walk, **words) if self._model.weighed else f"tree[1 + {walk}]"
         )
-        return SUM.format(start=start, terms=walk)
+        about_sets = ABOUT_SETS.format(**words) if self._sets else ""
+        trees = TREES.format(table=table, leaf=leaf, about_sets=about_sets, **words)
+        return SUM.format(start=start, terms=trees)
+
+    def _leaf(self, leaf: Leaf, before: int) -> list[float]:
+        """The cells of a leaf that comes after so many others."""
+        written = self._model.library.written
+        constant, terms, fallback = leaf if isinstance(leaf, Linear) else (leaf, (), leaf)
+        if not self._model.weighed:
+            return [0, written(constant)]
+        cells = [0, written(fallback), before + 4 + 2 * len(terms), 0, written(constant)]
+        for feature, factor in terms:
+            cells += self._positions[False, self.conditions.value(feature)], written(factor)
+        return cells
 
     def _test(self, rule: Rule) -> tuple[int, float]:
         """The first two cells of a split."""

@@ -1,0 +1,217 @@
+"""A LightGBM model, and what only this library's habits say about it."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+from xgb2sql.common.errors import Xgb2SqlError, flag
+from xgb2sql.common.text import listed, suggest
+from xgb2sql.frontends.categories import as_labels, how_to_give_labels, load_categories
+from xgb2sql.frontends.lightgbm import trees
+from xgb2sql.frontends.lightgbm.labels import Labels, Seen, pairings
+from xgb2sql.frontends.lightgbm.objectives import resolve
+from xgb2sql.frontends.lightgbm.text import ModelText
+from xgb2sql.frontends.limits import within_limit
+from xgb2sql.frontends.source import ModelOracle, TrainedModel
+from xgb2sql.ir.model import Feature, Library, Link, Model, Tree
+from xgb2sql.ir.scorer import Scorer
+from xgb2sql.options import Data, ModelOptions
+from xgb2sql.passes.edit import scaled
+
+LIBRARY = Library(
+    "LightGBM",
+    "double",
+    sparse_is_missing=False,
+    unseen_is_missing=True,
+    unnamed="Column_{}",
+    space="_",
+    shrinkers=trees.SHRINKERS,
+    explainer="pred_contrib",
+)
+RELEASES = {"v2": "2.x", "v3": "2.3 to 3.x", "v4": "4.x"}  # by the version of the format
+
+
+@dataclass(frozen=True, kw_only=True)
+class Booster(TrainedModel):
+    text: ModelText
+    in_doubt: frozenset[int]  # the features that may have labels, if the file would only say which
+    live: Any = None  # the user's own Booster
+
+    @classmethod
+    def of(cls, text: ModelText, options: ModelOptions) -> Self:
+        header = text.header
+        if header["version"] not in RELEASES:
+            raise Xgb2SqlError(
+                f"This LightGBM model has the format {header['version'][:20]!r}, and xgb2sql reads "
+                f"{listed(RELEASES)}. Upgrade xgb2sql."
+            )
+        objective, sigmoid = resolve(header.get("objective", "custom"))
+        outputs = within_limit(int(header["num_tree_per_iteration"]), "outputs")
+        is_multiclass = objective.classifies and not objective.binary
+        if outputs < 1 or len(text.trees) % outputs or outputs != int(header["num_class"]):
+            raise ValueError("its trees do not make whole rounds")
+        if objective.name != "custom" and is_multiclass != (outputs > 1):
+            raise ValueError(f"{objective.name} cannot have {outputs} outputs")
+        is_forest = "average_output" in header
+        if is_forest and header["version"] == "v2" and objective.link is not Link.IDENTITY:
+            raise Xgb2SqlError(
+                "LightGBM changed what a forest's leaves mean in 2.2.3, and this file does not say "
+                "on which side of that it was written. Train it again with a later release."
+            )
+
+        names = header["feature_names"].split(" ")
+        has_names = names != list(map(LIBRARY.unnamed.format, range(len(names))))
+        given = options.feature_names
+        features, in_doubt = _features(
+            text, given if given and len(given) == len(names) else names, options
+        )
+        features = [replace(f, name=name) for f, name in zip(features, names, strict=True)]
+        roots = (trees.read_tree(block, features) for block in text.trees)
+        own = tuple(Tree(root, n % outputs, n // outputs) for n, root in enumerate(roots))
+        model = Model(objective, tuple(features), (0.0,) * outputs, own, library=LIBRARY)
+        factor = sigmoid / max(model.rounds, 1) if is_forest else sigmoid
+        weight = text.parameters.get("scale_pos_weight", "1") if objective.binary else "1"
+        return cls(
+            model=scaled(model, [factor] * outputs),
+            has_names=has_names,
+            class_weight=float(weight),
+            margin_scale=factor,
+            text=text,
+            in_doubt=in_doubt,
+        ).named(given)
+
+    @property
+    def version(self) -> str:
+        return RELEASES[self.text.header["version"]]
+
+    def describe(self, used: Model) -> str:
+        return f"LightGBM {super().describe(used)}"
+
+    def configured(self, options: ModelOptions) -> Model:
+        if options.missing is not None and not math.isnan(options.missing):
+            raise Xgb2SqlError(
+                f"LightGBM has no setting like {flag('missing')}, and its file records "
+                f"zero_as_missing. If your code turns a value into NaN, say so with "
+                f"{flag('columns')} and NULLIF."
+            )
+        model = self.chosen_rounds(self.model, options)
+        return scaled(model, [self.scale_of(model) / self.margin_scale] * model.outputs)
+
+    def scale_of(self, used: Model) -> float:
+        """Our margin over LightGBM's raw score. A forest is the mean of the rounds in use."""
+        is_cut = "average_output" in self.text.header and used.rounds < self.model.rounds
+        return self.margin_scale * self.model.rounds / used.rounds if is_cut else self.margin_scale
+
+    def labelled_by(self, data: Data, options: ModelOptions) -> Self:
+        """A frame shows where the spaces in names were, and which columns are categories."""
+        if not hasattr(data, "select_dtypes"):
+            return self
+        columns = {LIBRARY.stored_name(name): str(name) for name in data}
+        names = [columns.get(f.name, f.name) for f in self.model.features]
+        shown = set(map(str, data.select_dtypes("category")))
+        labelled, lists = [name for name in names if name in shown], self.text.label_lists or []
+        if not self.in_doubt or len(labelled) != len(lists) or not lists:
+            return self.named(names) if self.has_names else self
+        labels = {name: own for name, own in zip(labelled, lists, strict=True) if own}
+        known = replace(options, feature_names=names, categories=options.categories or labels)
+        again = self.of(self.text, known)
+        return replace(self, model=again.model, in_doubt=again.in_doubt)
+
+    def lacking_labels(self, model: Model) -> dict[int, str]:
+        return {index: f.name for index, f in model.used.items() if index in self.in_doubt}
+
+    def require_labels(self, model: Model) -> None:
+        if lacking := self.lacking_labels(model).values():
+            raise Xgb2SqlError(
+                f"LightGBM's file does not show whether {listed(lacking)} had labels, or which. "
+                f"{how_to_give_labels(lacking)}"
+            )
+
+    def needs(self, model: Model, options: ModelOptions) -> Iterator[str]:
+        yield from super().needs(model, options)
+        if lacking := self.lacking_labels(model).values():
+            yield (
+                f"{flag('categories')} or {flag('category_codes', True)}: the file does not show "
+                f"the labels of {listed(lacking)}"
+            )
+
+    def advice(self, scorer: Scorer) -> Iterator[str]:
+        yield from super().advice(scorer)
+        if any("_" in feature.name for feature in scorer.model.used.values()):
+            yield f"{flag('feature_names')} restores any spaces in names, which LightGBM makes _"
+        if scorer.model.objective.link is Link.EXP and scorer.offset is None:
+            yield f"{flag('offset', 'LN(exposure)')} is needed if training used an init_score"
+
+    def warnings(self, scorer: Scorer, options: ModelOptions) -> Iterator[str]:
+        is_weighted = self.text.parameters.get("is_unbalance") == "1"
+        if is_weighted and scorer.model.objective.binary and not scorer.shifts:
+            yield (
+                "is_unbalance distorts this model's probabilities. To correct them, pass "
+                f"{flag('train_rate', 0.5)} and the real share of positives as {flag('true_rate')}."
+            )
+
+    def oracle(self, scorer: Scorer) -> ModelOracle:
+        from xgb2sql.frontends.lightgbm.oracle import BoosterOracle  # LightGBM is optional
+
+        return BoosterOracle(self, scorer)
+
+    def margins(self, estimator: Any, features: Any, **keywords: Any) -> Any:
+        return estimator.predict(features, raw_score=True) * self.margin_scale
+
+
+def _features(
+    text: ModelText, names: Sequence[str], options: ModelOptions
+) -> tuple[list[Feature], frozenset[int]]:
+    """The features, and the positions of those whose labels are in doubt."""
+    infos = text.header["feature_infos"].split(" ")
+    if not len(names) == len(infos) == int(text.header["max_feature_idx"]) + 1:
+        raise ValueError("its lists of features disagree")
+    if len(set(text.header["feature_names"].split(" "))) != len(names):
+        raise ValueError("two features have the same name")
+    kinds, categorical = defaultdict[int, set[int]](set), set[int]()
+    for block in text.trees:
+        for decision in trees.decisions_of(block, len(names)):
+            kinds[decision.feature].add(decision.missing)
+            categorical |= {decision.feature} if decision.is_categorical else set()
+    declared = set(text.parameters.get("categorical_feature", "").split(","))
+    seen = [Seen.of(info, i in categorical or str(i) in declared) for i, info in enumerate(infos)]
+
+    given, lists = _given_labels(names, options), text.label_lists
+    ways = None if lists is None else pairings(seen, list(map(tuple, lists)), given)
+    features, in_doubt = [], set()
+    for index, (name, own) in enumerate(zip(names, seen, strict=True)):
+        labels = given.get(index)
+        if not labels and not options.category_codes and index in kinds:
+            found = {None} if ways is None else ways.get(index, {None})
+            if len(found) > 1 or (ways is None and own.is_categorical):
+                in_doubt.add(index)
+            elif stored := found.pop():
+                labels = as_labels(name, stored)
+        features.append(_feature(name, labels, index in categorical, kinds[index]))
+    return features, frozenset(in_doubt)
+
+
+def _feature(name: str, labels: Labels | None, is_categorical: bool, kinds: set[int]) -> Feature:
+    if labels or is_categorical:
+        return Feature(name, "category", labels, "double", numbers="truncate")
+    if kinds >= {trees.ZERO_IS_MISSING, trees.NAN_IS_MISSING}:
+        raise Xgb2SqlError(
+            f"Some trees take 0 in {name!r} for missing and others do not, as when training goes "
+            "on with another zero_as_missing. Train with one setting throughout."
+        )
+    band = trees.ZERO if trees.ZERO_IS_MISSING in kinds else 0.0
+    return Feature(name, precision="double", zero_band=band, had_gaps=kinds != {trees.NO_GAPS})
+
+
+def _given_labels(names: Sequence[str], options: ModelOptions) -> Mapping[int, Labels]:
+    positions = {LIBRARY.stored_name(name): index for index, name in enumerate(names)}
+    given = {}
+    for name, labels in load_categories(options.categories).items():
+        if (index := positions.get(LIBRARY.stored_name(name))) is None:
+            raise Xgb2SqlError(
+                f"{flag('categories')}: there is no feature {name!r}. {suggest(name, names)}"
+            )
+        given[index] = as_labels(name, labels)
+    return given
