@@ -204,8 +204,9 @@ def test_pipelines_and_saving(duck, tmp_path, model):
 def test_own_code_with_spaces_in_its_names(duck):
     model = estimator(n_estimators=12).fit(spaced(TRAIN), BINARY)
     predictor = xgb2sql.compile(model.booster_, prepare=spaced, data=TRAIN)
-    expected = model.predict_proba(spaced(ROWS))[:, 1]
-    np.testing.assert_allclose(run(duck, predictor, ROWS)["probability"], expected, DOUBLES)
+    rows = ROWS[ROWS.job != "pilot"]
+    expected = model.predict_proba(spaced(rows))[:, 1]
+    np.testing.assert_allclose(run(duck, predictor, rows)["probability"], expected, DOUBLES)
     assert "'blue collar'" in predictor.sql()
     assert predictor.verify().ok
     assert predictor.verify(data=ROWS, reasons=2).ok

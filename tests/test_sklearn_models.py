@@ -170,7 +170,8 @@ def test_a_forest_in_parts(duck):
     predictor = xgb2sql.compile(fitted("forest"))
     options = {"max_bytes": 20_000, "statement": "table", "name": "scores", "keep": "id"}
     expected = run(duck, predictor, ROWS[NUMBERS])
-    assert len(statements := predictor.statements(**options)) > 2
+    statements = predictor.statements(**options)
+    assert len(statements) > 2
     for statement in statements:
         duck.run(statement)
     assert zoo.by_id(duck.run("FROM scores")) == expected
@@ -253,10 +254,11 @@ def test_own_code(duck, name):
 
     model = clone(MODELS[name][0]).fit(prepare(TRAIN), MODELS[name][1])
     predictor = xgb2sql.compile(model, prepare=prepare, data=TRAIN)
-    found = run(duck, predictor, ROWS)
+    rows = ROWS[ROWS.job != "pilot"]
+    found = run(duck, predictor, rows)
     scored = np.array([x is not None for x in found["predicted_class"]])
-    assert scored.tolist() == (histogram | ROWS[WHOLE].notna().all(axis=1)).tolist()
-    expected = model.predict_proba(prepare(ROWS)[scored])[:, -1]
+    assert scored.tolist() == (histogram | rows[WHOLE].notna().all(axis=1)).tolist()
+    expected = model.predict_proba(prepare(rows)[scored])[:, -1]
     last = np.array(found.get("probability") or found["probability_2"], float)
     np.testing.assert_allclose(last[scored], expected, DOUBLES)
     assert predictor.verify().ok

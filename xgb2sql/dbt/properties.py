@@ -38,7 +38,8 @@ def properties_file(job: Job, target: Target, chain: list[PartModel]) -> str:
         " Probabilities are corrected to the true class rates." if job.scorer.shifts else ""
     )
     library = job.scorer.model.library.name
-    kind = "an XGBoost model" if library == "xgboost" else f"a model of {library}"
+    kind = "an XGBoost model" if library == "xgboost" else f"a {library} model"
+    kind = "an ensemble" if job.scorer.is_ensemble else kind
     described = (
         f"One row for each row of {origin}, scored by {kind} "
         f"({job.scorer.description}).{rebalanced}"

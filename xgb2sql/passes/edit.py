@@ -82,8 +82,8 @@ def side_by_side(models: Sequence[Model]) -> Model:
         whole = replace(whole, divisors=tuple(count for own in each for count in own))
     libraries = [model.library for model in models]
     coarsest = max(libraries, key=lambda library: library.precision == "float32")
-    names = " and ".join(dict.fromkeys(library.name for library in libraries))
-    return replace(whole, library=coarsest._replace(name=names))
+    is_mixed = len({library.name for library in libraries}) > 1
+    return replace(whole, library=coarsest._replace(name="the ensemble") if is_mixed else coarsest)
 
 
 def _moved(node: Node, by: int) -> Node:

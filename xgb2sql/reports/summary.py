@@ -51,7 +51,7 @@ class Summary(Result):
     """What `inspect` found."""
 
     fingerprint: str
-    xgboost_version: str | None
+    xgboost_version: str | None  # None for a dump, and for any other library
     objective: str
     trees: int
     rounds: int
@@ -70,6 +70,7 @@ class Summary(Result):
     derived: Mapping[str, Sequence[str]] = field(default_factory=dict)
     points: tuple[float, float, float] | None = None  # as the option gives them
     bands: Mapping[str, float | None] = field(default_factory=dict)  # the lower bounds
+    written_by: str = ""  # each library, with its release
 
     def to_json(self) -> str:
         return json.dumps(asdict(self), indent=2)
@@ -84,7 +85,7 @@ class Summary(Result):
         best = f"{self.best_iteration} (from 0; the file has {self.rounds_in_file:,} rounds)"
         facts: dict[str, object] = {
             "model": self.fingerprint,
-            "written by": f"xgboost {self.xgboost_version or '(a dump does not say which)'}",
+            "written by": self.written_by,
             "objective": self.objective,
             "trees": f"{self.trees:,} in {counted(self.rounds, 'round')}",
             "splits": f"{self.splits:,}",
@@ -130,9 +131,12 @@ def summarize(compiled: Compiled, options: SqlOptions, brief: bool = False) -> S
     settled = compiled.effective_options.category_codes or compiled.origin.pipeline
     lacking = {} if settled else trained.lacking_labels(model)
     dialects = {} if brief else dict.fromkeys([*FIRST_DIALECTS, *NAMES])
+    unknown = "(a dump does not say which)"
+    releases = (f"{own.library} {own.version or unknown}" for own in compiled.origin.models)
     return Summary(
         fingerprint=job.fingerprint,
-        xgboost_version=trained.version,
+        xgboost_version=trained.version if trained.library == "xgboost" else None,
+        written_by=", ".join(dict.fromkeys(releases)),
         objective=model.objective.name,
         trees=len(model.trees),
         rounds=model.rounds,

@@ -62,6 +62,8 @@ def candidates(
         numbers = set(map(float, whole))
     if preparation.shared:  # engines raise an error where arithmetic overflows or underflows
         numbers = {x for x in numbers if x == 0 or 1e-30 < abs(x) < 1e30}
+    elif scorer.model.weighed:
+        numbers = {x for x in numbers if abs(x) < 1e30}
     if preparation.traced:  # each gets a row, so that both sides of each constant are tried
         special = sorted(numbers.intersection(samples))
     nulls += [math.nan] * len(nulls)

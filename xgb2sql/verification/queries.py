@@ -62,6 +62,7 @@ def _with_margins(variant: Variant) -> Variant:
         return variant
     position = position_of_sums(last.stages) + 1
     passed = {f"xgb_shown_{i}": name for i, name in enumerate(last.stages[position - 1].terms)}
+    position += bool(last.job.scorer.model.divisors)  # the next stage makes means of those sums
     stages = last.stages[:position]
     for stage in last.stages[position:]:
         stages.append(replace(stage, columns=stage.columns | passed))

@@ -84,7 +84,7 @@ class Report(Result):
         }
         if self.ties:
             facts["ties"] = (
-                f"{counted(self.ties, 'row')} where classes or reasons tie within rounding"
+                f"{counted(self.ties, 'row')} where classes, bands or reasons tie within rounding"
             )
         if self.unseen_labels:
             each = ", ".join(f"{name}: {rows:,}" for name, rows in self.unseen_labels.items())

@@ -183,13 +183,14 @@ def _features(
     features, in_doubt = [], set()
     for index, (name, own) in enumerate(zip(names, seen, strict=True)):
         labels = given.get(index)
-        if not labels and not options.category_codes and index in kinds:
+        if not labels and not options.category_codes:
             found = {None} if ways is None else ways.get(index, {None})
             if len(found) > 1 or (ways is None and own.is_categorical):
                 in_doubt.add(index)
             elif stored := found.pop():
-                labels = as_labels(name, stored)
-        features.append(_feature(name, labels, index in categorical, kinds[index]))
+                labels = as_labels(name, stored) if index in kinds else stored
+        is_categorical = index in categorical or (own.is_categorical and index not in kinds)
+        features.append(_feature(name, labels, is_categorical, kinds.get(index, set())))
     return features, frozenset(in_doubt)
 
 

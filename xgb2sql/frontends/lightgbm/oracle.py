@@ -6,8 +6,9 @@ import numpy as np
 
 from xgb2sql.common.errors import Xgb2SqlError
 from xgb2sql.frontends.oracle import LibraryOracle, fails_apart
-from xgb2sql.frontends.source import Predictions, own_predictions
+from xgb2sql.frontends.source import Batch, Predictions, own_predictions
 from xgb2sql.ir.evaluation import LINKS, Array
+from xgb2sql.ir.features import UNSEEN
 from xgb2sql.ir.scorer import Scorer
 
 if TYPE_CHECKING:
@@ -50,6 +51,12 @@ class BoosterOracle(LibraryOracle):
         found = self._ask(features, pred_contrib=True) * self._scale
         found[:, -1] += 0 if offset is None else np.nan_to_num(offset)
         return found.reshape(len(features), self._scorer.model.outputs, -1)
+
+    def _features(self, batch: Batch) -> Array:
+        """Given a frame, LightGBM makes a missing value of an unseen label."""
+        matrix = super()._features(batch)
+        labelled = [bool(feature.labels) for feature in self._scorer.model.features]
+        return np.where((matrix == UNSEEN) & labelled, np.nan, matrix)
 
     def _ask(self, features: Any, **kind: bool) -> Array:
         rounds = self._scorer.model.rounds

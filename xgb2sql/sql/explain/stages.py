@@ -181,7 +181,7 @@ class ExplanationWriter:
 
 def _is_missing(scorer: Scorer, index: int, sql: str, dialect: Dialect) -> str:
     """It tests the column and not its features, which an imputer may have filled."""
-    value = cleaned(scorer.columns[index], sql, scorer.missing_in(index), dialect)
+    value = cleaned(scorer.columns[index], sql, scorer.feature_of(index), dialect)
     if isinstance(reading := scorer.reading(index), Number):
         value = number_in(reading, value, dialect)
     return f"({value}) IS NULL"

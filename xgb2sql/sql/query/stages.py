@@ -61,10 +61,8 @@ def scoring_stages(job: Job, part: Part, source: Source) -> list[Stage]:
         return [*stages.done, Stage("handover", unchanged(handed.columns))]
 
     if divisors := scorer.model.divisors:
-        means = [
-            f"{m} / {dialect.number(float(n))}" for m, n in zip(margins, divisors, strict=True)
-        ]
-        margins = stages.compute("means", "mean", means, ())
+        counts = zip(margins, map(float, divisors), strict=True)
+        stages.add("means", {name: f"{name} / {dialect.number(count)}" for name, count in counts})
     outputs = LinkWriter(job, margins, stages).outputs()
     if inputs.scorable:
         outputs = [f"CASE WHEN {inputs.scorable} THEN {sql} END" for sql in outputs]
