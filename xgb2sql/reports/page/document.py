@@ -21,7 +21,8 @@ h3 { font-size: 14px; margin: 20px 0 4px; }
 p { margin: 8px 0; overflow-wrap: anywhere; }
 header p, .legend, .tile span, thead th { color: #566270; }
 .tiles { display: flex; flex-wrap: wrap; gap: 10px; margin-top: 18px; }
-.tile { flex: 1 1 auto; max-width: 160px; padding: 9px 12px; border: 1px solid #d8dde3; border-radius: 6px; }
+.tile { flex: 1 1 auto; max-width: 160px; padding: 9px 12px;
+  border: 1px solid #d8dde3; border-radius: 6px; }
 .tile b { display: block; font-size: 22px; line-height: 1.3; }
 .tile span { font-size: 12px; }
 .good b { color: #00734f; }

@@ -58,9 +58,7 @@ def _rules(job: Job) -> Iterator[tuple[str, str]]:
         effect = "raise" if explanation.direction > 0 else "lower"
         rows = f"where {explanation.where}" if explanation.where else "for every row"
         count = counted(explanation.places, "reason")
-        yield (
-            "reasons",
-            f"Up to {count} that {effect} the {'probability' if classes else 'prediction'} most, by SHAP value, {rows}.",
-        )
+        score = "probability" if classes else "prediction"
+        yield "reasons", f"Up to {count} that {effect} the {score} most, by SHAP value, {rows}."
     if scorer.offset is not None:
         yield "offset", f"The margin starts from {scorer.expressions[scorer.offset]}."
