@@ -15,6 +15,7 @@ from benchmarks import (
     in_spark,
     jit_costs,
     other_engines,
+    other_libraries,
     pipelines,
     verifying,
 )
@@ -23,6 +24,7 @@ from xgb2sql.common.text import table
 SECTIONS = {
     "duckdb": in_duckdb.speed,
     "scaling": in_duckdb.scaling,
+    "libraries": other_libraries.speed,
     "postgres": in_postgres.speed,
     "postgres-5m": in_postgres.at_size,
     "jit": jit_costs.costs,
