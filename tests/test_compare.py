@@ -2,6 +2,8 @@
 
 import json
 
+import duckdb
+import lightgbm
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,6 +11,8 @@ import xgboost
 from scipy.stats import norm, spearmanr
 from sklearn import metrics
 from sklearn.compose import make_column_transformer
+from sklearn.ensemble import RandomForestClassifier, VotingClassifier
+from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
@@ -152,6 +156,49 @@ def test_several_classes():
         for k, gain in enumerate(gains)
     ]
     assert found.auc_change.standard_error == pytest.approx(np.mean(changes, 0).std(), rel=0.07)
+
+
+@pytest.mark.parametrize(
+    "new",
+    [
+        lightgbm.LGBMClassifier(n_estimators=4, verbose=-1, n_jobs=1),
+        LogisticRegression(),
+        VotingClassifier(
+            [
+                ("a", RandomForestClassifier(3, max_depth=3, random_state=0)),
+                ("b", LogisticRegression()),
+            ],
+            voting="soft",
+        ),
+    ],
+    ids=lambda model: type(model).__name__,
+)
+def test_a_new_model_from_another_library(models, new, tmp_path):
+    old, p = (x[:, 1] for x in probabilities([models[0], new.fit(ROWS, Y)]))
+    found = xgb2sql.compare(models[0], new, data=ROWS, label=Y)
+    assert found.auc_new == pytest.approx(metrics.roc_auc_score(Y, p))
+    assert found.auc_change.standard_error == pytest.approx(delong(old, p, Y), rel=1e-4)
+    page = xgb2sql.report(new, tmp_path / "r.html", data=ROWS, label=Y)
+    assert page.ok and f"AUC {found.auc_new:.3f}" in page.html and "xgboost" not in page.html
+
+
+@pytest.mark.thorough
+def test_rows_beyond_memory(models, tmp_path, monkeypatch):
+    """The rows and the two models' scores are several times what DuckDB may hold."""
+    copies, connect = 1_500, duckdb.connect
+    path, few = tmp_path / "r.parquet", xgb2sql.compare(*models, data=ROWS, label=Y)
+    with connect() as connection:
+        connection.register("few", ROWS.assign(y=Y))
+        connection.sql(f"SELECT few.* FROM few, range({copies})").to_parquet(str(path))
+    small = {"memory_limit": "48MB", "threads": "1"}
+    monkeypatch.setattr(duckdb, "connect", lambda config: connect(config=config | small))
+    found = xgb2sql.compare(*models, data=path, label="y")
+    assert found.changed_class == copies * few.changed_class
+    assert found.measures_new == pytest.approx(few.measures_new)
+    error = few.auc_change.standard_error / copies**0.5
+    assert found.auc_change.standard_error == pytest.approx(error, rel=0.005)
+    page = xgb2sql.report(models[1], tmp_path / "r.html", data=path, label="y")
+    assert f"AUC {few.auc_new:.3f}" in page.html
 
 
 def test_regressions():

@@ -94,6 +94,9 @@ class Summary(Result):
             "class weight": "none" if self.class_weight == 1 else f"{self.class_weight:g}",
             "outputs": ", ".join(self.outputs),
         }
+        if not self.trees:
+            del facts["splits"], facts["depth"]
+            facts["trees"] = "none"
         if self.points:
             base, odds, step = self.points
             facts["points"] = f"{base:g} at odds of {odds:g} to 1, {step:+g} when those double"

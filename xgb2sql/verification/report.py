@@ -82,6 +82,8 @@ class Report(Result):
             "largest error": f"{self.largest_error:.2g}",
             "rows that differ": f"{self.rows_differing:,}",
         }
+        if not self.leaves_reachable:
+            del facts["leaves reached"]
         if self.ties:
             facts["ties"] = (
                 f"{counted(self.ties, 'row')} where classes, bands or reasons tie within rounding"

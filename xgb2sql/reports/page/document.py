@@ -51,13 +51,14 @@ polyline { fill: none; stroke: currentColor; stroke-width: 1.8; stroke-linejoin:
 .area { fill: currentColor; fill-opacity: 0.16; stroke-width: 1.3; }
 circle { fill: currentColor; }
 .bar { width: 100%; min-width: 120px; height: 9px; fill: #0072b2; }
-@page { margin: 16mm; }
+@page { margin: 16mm;
+  @bottom-right { content: counter(page) " of " counter(pages); font: 9px sans-serif; } }
 @media print {
   body { padding: 0; font-size: 12.5px; print-color-adjust: exact; }
   section { overflow: visible; }
   table { font-size: 11.5px; }
   h2, h3 { break-after: avoid; }
-  figure, tr, .pair { break-inside: avoid; }
+  figure, tr, .pair, body > section:last-child { break-inside: avoid; }
 }
 """
 

@@ -54,14 +54,16 @@ def input_blocks(scorer: Scorer) -> Iterator[Block]:
     yield Table([row[:width] for row in rows], heading[:width]) if rows else "The model uses none."
     if unused := [c.name for i, c in enumerate(scorer.columns) if i not in scorer.used]:
         yield f"No score depends on {listed(unused, most=30)}."
-    if formulas := list(_formulas(scorer)):
+    if formulas := list(dict.fromkeys(_formulas(scorer))):
         yield Section("What is computed from them", [Table(formulas, ["Feature", "Formula"])])
 
 
 def _treatment(scorer: Scorer, index: int, features: list[int]) -> str:
     steps = [f"read as {scorer.expressions[index]}"] if index in scorer.expressions else []
     kinds = {feature: _kind(scorer, feature) for feature in features}
-    for kind, count in Counter(filter(None, kinds.values())).items():
+    # The members of an ensemble each have their own copy of a feature.
+    distinct = dict.fromkeys((kind, scorer.model.features[i].name) for i, kind in kinds.items())
+    for kind, count in Counter(kind for kind, _ in distinct if kind).items():
         steps.append(kind + f", as {counted(count, 'feature')}" * (count > 1))
     if others := [scorer.model.features[i].name for i, kind in kinds.items() if not kind]:
         steps.append(f"goes into {listed(dict.fromkeys(others), most=4)}")
@@ -136,7 +138,8 @@ def _written(scorer: Scorer, formula: Formula, depth: int, enclosed: bool = True
     if isinstance(formula, Input):
         return scorer.columns[formula.index].name
     if isinstance(formula, float | int):
-        return "missing" if formula != formula else f"{formula:.6g}"
+        text = "missing" if formula != formula else f"{formula:.6g}"
+        return f"({text})" if formula < 0 and not enclosed else text
     if isinstance(formula, Shared) or depth > MAX_DEPTH:
         return "…"
     if not isinstance(formula, Call):

@@ -35,6 +35,9 @@ def _rules(job: Job) -> Iterator[tuple[str, str]]:
         yield "score", f"A probability for each of {listed(classes, most=20)}."
     else:
         yield "score", f"The model's own {listed(scores)}. There are no classes."
+    if scorer.postprocessing and not scorer.is_ensemble:
+        step = "A fitted calibrator" if classes else "The inverse of the target's transform"
+        yield "last step", f"{step} turns the model's output into that score."
     if scorer.shifts:
         shifts = ", ".join(f"{shift:+.4f}" for shift in scorer.shifts)
         yield "rebalancing", f"To correct for the class rates of training, log-odds get {shifts}."

@@ -98,7 +98,8 @@ class Sections:
             for name, x in scorer.settings.items()
             if name not in ELSEWHERE
         )
-        yield Table([(name, x) for name, x in facts.items() if x != "" and name not in ELSEWHERE])
+        stated = {name: fact for name, fact in facts.items() if fact not in ("", "none")}
+        yield Table([(name, fact) for name, fact in stated.items() if name not in ELSEWHERE])
         yield from filter(None, [class_weight_risk(scorer, origin)])
         yield from (*plain_remarks(scorer), *input_risks(scorer, origin))
 
