@@ -191,7 +191,7 @@ def test_every_field_with_a_value_of_the_wrong_kind(tmp_path, kind):
         (lambda model: xgb2sql.verify(model, data=[[1, 2]]), "a table of pandas"),
         (lambda model: xgb2sql.calibrate(model, data=zoo.frame(5, 0), label="y"), "no column 'y'"),
         (
-            lambda model: xgb2sql.calibrate(model, data="r.csv", label=[0, 1]),
+            lambda model: xgb2sql.calibration_sql(model, label=[0, 1]),
             "`label` cannot be a list",
         ),
         (lambda model: xgb2sql.to_sql(model, class_labels="a,b,c"), "Give a list"),
