@@ -19,6 +19,7 @@ from xgb2sql.ir.scorer import Cut, Scorer
 from xgb2sql.options import ModelOptions, as_names, as_tuple
 from xgb2sql.options.sql import ExplainOptions
 from xgb2sql.passes.dummies import from_dummies
+from xgb2sql.passes.labels import refuse_too_many
 from xgb2sql.passes.rebalance import margin_shifts
 
 OFFSET = "xgb_offset"
@@ -60,6 +61,8 @@ def _scorer(origin: Origin, options: ModelOptions) -> Scorer:
     scorer = (
         pipelines.wrapped(origin, pipeline, options) if pipeline else _bare(origin.trained, options)
     )
+    for column in scorer.columns:
+        refuse_too_many(column.name, len(column.coded))
     scorer = replace(scorer, expressions=_expressions(scorer.columns, options))
     if options.threshold is not None:
         scorer = _as_classifier(scorer, origin.trained)

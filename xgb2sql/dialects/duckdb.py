@@ -110,6 +110,11 @@ class DuckDB(Dialect):
     lookup_levels = 4
     row_key = "number"  # which takes half the time of a key of text
 
+    def look_up(self, sql: str, values: Mapping[str, float]) -> str:
+        """An ENUM is a hash table. A MAP is searched from its start, and each IN list is a join."""
+        code = f"ENUM_CODE(TRY_CAST({sql} AS ENUM({', '.join(map(self.label, values))})))"
+        return f"CAST('[{','.join(map(repr, values.values()))}]' AS DOUBLE[])[{code} + 1]"
+
     def tree_writer(self, model: Model, inputs: Mapping[int, str], names: Names) -> TreeWriter:
         """With NULLs out of the way, each CASE can test for its rarer branch first.
 

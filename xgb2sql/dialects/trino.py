@@ -1,5 +1,6 @@
 """What we do for Trino. Its limits and literals are in dialects/trino.toml."""
 
+import json
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import ClassVar
@@ -10,7 +11,7 @@ from xgb2sql.common.errors import flag, note
 from xgb2sql.ir.model import Model
 from xgb2sql.sql.publish.publisher import Publisher
 from xgb2sql.sql.query.source import result_columns
-from xgb2sql.sql.syntax.dialect import Dialect
+from xgb2sql.sql.syntax.dialect import Dialect, load_dialect, raw
 from xgb2sql.sql.syntax.names import Names
 from xgb2sql.sql.syntax.stage import Stage
 from xgb2sql.sql.trees.cases import TreeWriter
@@ -100,6 +101,12 @@ class Trino(Dialect):
         "views_enabled": False,
     }
 
+    def look_up(self, sql: str, values: Mapping[str, float]) -> str:
+        """One string, since a CASE with many lists would overflow a Java method."""
+        text = json.dumps(values, ensure_ascii=False)
+        text = self.fragile.sub(lambda found: rf"\u{ord(found[0]):04x}", text)
+        return f"ELEMENT_AT(CAST(JSON_PARSE({self.label(text)}) AS MAP(VARCHAR, DOUBLE)), {sql})"
+
     def tree_writer(
         self, model: Model, inputs: Mapping[int, str], names: Names
     ) -> TreeWriter | None:
@@ -128,6 +135,9 @@ class Trino(Dialect):
             case exp.Reduce(args={"finish": exp.Lambda() as last}):  # DuckDB has no last step
                 if last.this.sql() == last.expressions[0].sql():
                     last.pop()
+            case exp.Bracket(this=exp.Cast() as cast) if cast.to.is_type("MAP"):
+                values, key = json.loads(cast.this.name), node.expressions[0].sql("duckdb")
+                return raw(str(load_dialect("duckdb").look_up(key, values)))
         return None
 
 

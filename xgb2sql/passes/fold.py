@@ -6,15 +6,15 @@ split on the feature is a split on that column. Splits keep their features and t
 
 import math
 from bisect import bisect_left
-from collections.abc import Callable
 from dataclasses import replace
 from functools import cache
 from itertools import groupby
 from typing import NamedTuple
 
 from xgb2sql.ir.formulas import Formula, Input, Lookup, StepFunction, call
-from xgb2sql.ir.model import Among, Below, Feature, Model, Node, Rule, Split
+from xgb2sql.ir.model import Below, Feature, Model, Node, Rule, Split
 from xgb2sql.ir.scorer import Scorer
+from xgb2sql.passes.labels import Fold, as_lists, as_numbers, goes_left
 
 
 class Folded(NamedTuple):
@@ -22,20 +22,14 @@ class Folded(NamedTuple):
     formulas: dict[int, Formula]  # what is left to work out, for each used feature
 
 
-class _Fold(NamedTuple):
-    feature: Feature
-    formula: Formula
-    rule: Callable[[Rule], tuple[Rule, bool]]  # the new rule, and whether the sides swap
-
-
 def fold(model: Model, scorer: Scorer) -> Folded:
     """Move splits from prepared features onto the raw columns. `model` has some of the trees."""
     formulas = {index: scorer.formula(index) for index in model.used}
     features, rules = list(model.features), {}
-    for index in model.rules.keys() - model.weighed if scorer.preparation else ():
-        formula, found = formulas[index], None
+    for index in model.rules.keys() - model.weighed:
+        formula, found = formulas[index], as_numbers(index, scorer)
         if isinstance(formula, Lookup):
-            found = _labels(formula, scorer)
+            found = found or as_lists(formula, scorer)
         elif isinstance(formula, StepFunction) and features[index].kind != "category":
             found = _thresholds(formula, features[index], scorer)
         if found:
@@ -58,25 +52,7 @@ def fold(model: Model, scorer: Scorer) -> Folded:
     return Folded(replace(model, features=tuple(features), trees=trees), formulas)
 
 
-def _goes_left(rule: Rule, value: float | None) -> bool:
-    if value is None:
-        return rule.missing_left
-    return value < rule.threshold if isinstance(rule, Below) else value // 1 not in rule.codes
-
-
-def _labels(lookup: Lookup, scorer: Scorer) -> _Fold:
-    column = scorer.columns[lookup.source.index]
-
-    def rule(old: Rule) -> tuple[Rule, bool]:
-        unseen = _goes_left(old, lookup.when_unseen)  # the new left is the side of unseen labels
-        codes = (code for code, v in enumerate(lookup.values) if _goes_left(old, v) != unseen)
-        missing_left = _goes_left(old, lookup.when_missing) == unseen
-        return Among(old.feature, frozenset(codes), missing_left), not unseen
-
-    return _Fold(Feature(column.name, "category", column.coded), lookup.source, rule)
-
-
-def _thresholds(steps: StepFunction, feature: Feature, scorer: Scorer) -> _Fold | None:
+def _thresholds(steps: StepFunction, feature: Feature, scorer: Scorer) -> Fold | None:
     """How a split on this feature becomes one on its source. None unless the two rise together."""
     starts = (-math.inf, *steps.cuts)
     ends = (*(math.nextafter(cut, -math.inf) for cut in steps.cuts), math.inf)
@@ -99,7 +75,7 @@ def _thresholds(steps: StepFunction, feature: Feature, scorer: Scorer) -> _Fold 
 
     def rule(old: Rule) -> tuple[Rule, bool]:
         assert isinstance(old, Below)
-        missing_left = _goes_left(old, None if has_gaps else steps.when_missing)
+        missing_left = goes_left(old, None if has_gaps else steps.when_missing)
         first_right = bisect_left(values, old.threshold)
         if first_right == len(values):  # no threshold sends every value left, so swap the sides
             return Below(old.feature, -math.inf, not missing_left), True
@@ -108,4 +84,4 @@ def _thresholds(steps: StepFunction, feature: Feature, scorer: Scorer) -> _Fold 
 
     source = steps.source
     name = scorer.columns[source.index].name if isinstance(source, Input) else feature.name
-    return _Fold(Feature(name, precision="double"), formula, rule)
+    return Fold(Feature(name, precision="double"), formula, rule)

@@ -16,6 +16,7 @@ from xgb2sql.common.errors import Xgb2SqlError, flag
 from xgb2sql.ir.evaluation import Array
 from xgb2sql.ir.formulas import Formula, Input, call
 from xgb2sql.ir.model import Feature
+from xgb2sql.passes.labels import refuse_too_many
 from xgb2sql.preparation.domains import Domain
 from xgb2sql.preparation.estimators import (
     BEFORE_TRAINING,
@@ -170,6 +171,8 @@ class Graph:
 
     def _applied(self, before: Table, step: Step, fitted: Any, place: str) -> Table:
         after = Table(lambda rows: fitted.transform(before.compute(rows)), fitted, place)
+        for position, labels in step.labels.items():
+            refuse_too_many(before.columns[position].domain.name, len(labels))
         approximate = any(column.domain.approximate for column in before.columns)
         if step.on_training_values and any(
             before.columns[i].domain.approximate for i in (*step.labels, *step.breaks)

@@ -72,13 +72,27 @@ class Schema:
 
     def table(self, values: Sequence[Sequence[Any] | Array]) -> Any:
         """Generated rows, in the kind of table that the user has."""
-        pairs = zip(self.columns, values, strict=True)
-        frame = pd.DataFrame({raw.column.name: raw.series(own) for raw, own in pairs})
+        frame = self._frame(values)
         if self.layout == "sparse":
             return sparse.csr_matrix(frame.to_numpy())
         if self.layout in ("polars", "arrow"):
             return self._from_pandas(frame)
         return self._as_fitted(frame)
+
+    def _frame(self, values: Sequence[Sequence[Any] | Array]) -> Any:
+        """The doubles come as one block, since pandas takes long for each column of its own."""
+        doubles, others = {}, {}
+        for raw, own in zip(self.columns, values, strict=True):
+            if raw.dtype == "float64" and raw.column.kind == "number":
+                doubles[raw.column.name] = own
+            else:
+                others[raw.column.name] = raw.series(own)
+        if not doubles:
+            return pd.DataFrame(others)
+        block = np.array(list(doubles.values()), float).T
+        frame = pd.DataFrame(block, columns=list(doubles), copy=False)
+        names = [raw.column.name for raw in self.columns]
+        return pd.concat([frame, pd.DataFrame(others)], axis=1)[names] if others else frame
 
     def _as_fitted(self, table: Any) -> Any:
         """Without its names, if the pipeline was fitted on a table that had none."""

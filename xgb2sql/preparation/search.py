@@ -18,7 +18,7 @@ from xgb2sql.preparation.domains import BEYOND_FLOAT32, COMMON_BREAKPOINTS, Doma
 from xgb2sql.preparation.graph import Graph, Table, TableColumn
 from xgb2sql.preparation.schema import WITHOUT_NULL, Schema
 from xgb2sql.preparation.steps import Step
-from xgb2sql.preparation.tables import column_of, numbers
+from xgb2sql.preparation.tables import Entries, entries_of, numbers
 
 PARTS = 16  # each round of the search cuts a range into so many
 EVERYWHERE = (-math.inf, math.inf)
@@ -50,19 +50,27 @@ class BreakpointSearch:
 
     def on_pieces(self, table: Table, absent: float = 0.0) -> Callable[[TableColumn], Array]:
         """For each of the table's columns, its value on each usable piece of its domain."""
+        entries = self._entries_on_pieces(table, absent)
+        counts = {domain: len(domain.usable) for domain in by_domain(table)}
+        return lambda column: entries(column).dense(counts[column.domain], absent)
+
+    def _entries_on_pieces(self, table: Table, absent: float) -> Callable[[TableColumn], Entries]:
         examples = {domain: domain.examples[domain.usable] for domain in by_domain(table)}
         # A NULL would change such a column's type, and so the arithmetic on its other values.
         apart = {d for d in self._without_null & set(examples) if d.usable[-1] == len(d.starts)}
         first = {d: values[:-1] if d in apart else values for d, values in examples.items()}
-        present = column_of(self.compute(table, first), absent)
+        present = entries_of(self.compute(table, first))
         nulls = dict.fromkeys(apart, np.array([math.nan]))
-        null = column_of(self.compute(table, nulls), absent) if apart else present
+        null = entries_of(self.compute(table, nulls)) if apart else present
 
-        def values(column: TableColumn) -> Array:
-            own = present(column.position)[: len(first[column.domain])]
-            return np.append(own, null(column.position)) if column.domain in apart else own
+        def entries(column: TableColumn) -> Entries:
+            own, count = present(column.position), len(first[column.domain])
+            if column.domain not in apart:
+                return own.first(count)
+            last = null(column.position).dense(1, absent)
+            return Entries(np.append(own.dense(count, absent), last))
 
-        return values
+        return entries
 
     def refine(self, table: Table, levels: Mapping[int, Iterable[float]]) -> None:
         """Cut the pieces wherever a column of the table passes one of its levels, by position."""
@@ -82,16 +90,16 @@ class BreakpointSearch:
         while ranges := {domain: own for domain, own in ranges.items() if len(own)}:
             keys = {domain: _spread(own, parts) for domain, own in ranges.items()}
             tried = {domain: _double(own.ravel()) for domain, own in keys.items()}
-            results, parts = column_of(self.compute(table, tried)), PARTS
+            results, parts = entries_of(self.compute(table, tried)), PARTS
             for domain, own in keys.items():
                 changes = np.zeros((len(own), own.shape[1] - 1), bool)
                 for column in columns[domain]:
-                    found = results(column.position)[: own.size]
-                    if column.discrete and found.dtype == object:  # such as the name of a bin
+                    found = results(column.position).first(own.size)
+                    if column.discrete and found.values.dtype == object:  # such as a bin's name
                         continue
-                    values = numbers(found).reshape(own.shape)
+                    lines, values = _in_lines(found, own.shape[1])
                     reached = np.searchsorted(wanted[column], values, side="right")
-                    changes |= np.diff(np.where(np.isnan(values), -1, reached)) != 0
+                    changes[lines] |= np.diff(np.where(np.isnan(values), -1, reached)) != 0
                 lows, highs = own[:, :-1][changes], own[:, 1:][changes]
                 if (done := highs - lows <= 1).any():
                     domain.cut(_double(highs[done]))
@@ -104,13 +112,11 @@ class BreakpointSearch:
         their columns began with one type and came through the same kinds of step. If that row
         fails, they are all refused, unless the step checks each column by itself.
         """
-        values = self.on_pieces(before)
+        entries = self._entries_on_pieces(before, 0.0)
         groups = defaultdict[object, dict[Domain, Array]](dict)
         for domain, columns in by_domain(before).items():
             usable, examples = domain.usable, domain.examples
-            kinds = np.zeros(len(usable), int)
-            for column in columns:
-                kinds |= 1 << _kinds(values(column), step, column.position)
+            kinds = _all_kinds({c.position: entries(c) for c in columns}, step, len(usable))
             distances = np.zeros(len(usable)) if domain.labels else np.abs(examples[usable] - 1)
             domain.typical = examples[usable[np.lexsort([distances, kinds])[0]]]
             history = self._held_as.get(domain), frozenset(column.route for column in columns)
@@ -138,6 +144,34 @@ def by_domain(table: Table) -> dict[Domain, list[TableColumn]]:
     for column in table.columns:
         columns[column.domain].append(column)
     return columns
+
+
+def _in_lines(found: Entries, width: int) -> tuple[Array | slice, Array]:
+    """A column as lines of this width. Of a sparse one, only the lines that are not all 0."""
+    if found.rows is None:
+        return slice(None), numbers(found.values).reshape(-1, width)
+    lines, places = np.unique(found.rows // width, return_inverse=True)
+    values = np.zeros((len(lines), width))
+    values[places, found.rows % width] = found.values
+    return lines, values
+
+
+def _all_kinds(columns: Mapping[int, Entries], step: Step, count: int) -> Array:
+    """For each row, a bit for each kind of value that it holds in these columns.
+
+    One-hot labels have a column and a row each, so the zeros of a sparse matrix are only counted.
+    """
+    kinds, stored = np.zeros(count, int), defaultdict[int, list[Array]](list)
+    for position, (values, rows) in columns.items():
+        if rows is None:
+            kinds |= 1 << _kinds(values, step, position)
+        else:
+            own = 1 << _kinds(np.append(values, 0.0), step, position)
+            kinds[rows] |= own[:-1]
+            stored[own[-1]].append(rows)
+    for zero, lists in stored.items():
+        kinds[np.bincount(np.concatenate(lists), minlength=count) < len(lists)] |= zero
+    return kinds
 
 
 def _kinds(values: Array, step: Step, position: int) -> Array:

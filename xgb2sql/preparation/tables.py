@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Mapping
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -20,29 +20,51 @@ def as_frame(table: Any) -> Any:
     return table.to_pandas() if hasattr(table, "to_pandas") else table
 
 
-def column_of(table: Any, absent: float = 0.0) -> Callable[[int], Array]:
-    """Its columns by position, with this value for the entries that a sparse matrix leaves out."""
+class Entries(NamedTuple):
+    """What a table stores of one column."""
+
+    values: Array
+    rows: Array | None = None  # of those values, if it is sparse
+
+    def first(self, count: int) -> "Entries":
+        if self.rows is None:
+            return Entries(self.values[:count])
+        return Entries(self.values[self.rows < count], self.rows[self.rows < count])
+
+    def dense(self, count: int, absent: float) -> Array:
+        """The first rows, with this value for the entries that a sparse matrix leaves out."""
+        stored, rows = self.first(count)
+        if rows is None:
+            return stored
+        values = np.full(count, absent, stored.dtype)
+        values[rows] = stored
+        return values
+
+
+def entries_of(table: Any) -> Callable[[int], Entries]:
+    """Its columns by position. They come one at a time, since all may not fit in memory."""
     if isinstance(table, SideBySide):
-        readers = [(column_of(part, absent), part.shape[1]) for part in table]
+        readers = [(entries_of(part), part.shape[1]) for part in table]
         columns = [partial(read, position) for read, width in readers for position in range(width)]
         return lambda position: columns[position]()
     if isinstance(table := as_frame(table), pd.DataFrame):
-        return lambda position: table.iloc[:, position].to_numpy()
+        return lambda position: Entries(table.iloc[:, position].to_numpy())
     if not sparse.issparse(table):
-        return np.asarray(table).T.__getitem__
+        array = np.asarray(table)
+        return lambda position: Entries(array.T[position])
     stored = table.tocsc()
+    data = stored.data.astype(np.result_type(stored.dtype, np.float32))
 
-    def column(position: int) -> Array:  # one at a time, since all of them may not fit in memory
-        values = np.full(stored.shape[0], absent, np.result_type(stored.dtype, np.float32))
+    def column(position: int) -> Entries:
         span = slice(*stored.indptr[position : position + 2])
-        values[stored.indices[span]] = stored.data[span]
-        return values
+        return Entries(data[span], stored.indices[span])
 
     return column
 
 
 def columns_of(table: Any, absent: float = 0.0) -> list[Array]:
-    return list(map(column_of(table, absent), range(table.shape[1])))
+    entries, (rows, width) = entries_of(table), table.shape
+    return [entries(position).dense(rows, absent) for position in range(width)]
 
 
 def numbers(values: Array) -> Array:

@@ -14,6 +14,7 @@ from xgb2sql.engines import duck, sqlite
 from xgb2sql.engines.duck import DUCKDB, KEY, TABLE, DuckDBEngine
 from xgb2sql.engines.emulator import Emulator
 from xgb2sql.engines.engine import Row
+from xgb2sql.ir.columns import Column, Value
 from xgb2sql.options import Data
 from xgb2sql.sql.job import Job
 from xgb2sql.sql.query.scoring import Scoring
@@ -23,7 +24,7 @@ from xgb2sql.verification.probes import Probes
 from xgb2sql.verification.queries import ROWS, Variant, raw_values, side_by_side, variants_of
 from xgb2sql.verification.slices import Slices, is_too_large
 from xgb2sql.verification.tally import Results
-from xgb2sql.verification.values import literal
+from xgb2sql.verification.values import column_type, literal
 
 CELLS_PER_BATCH = 2_000_000
 MAX_BATCH = 50_000
@@ -130,19 +131,25 @@ def unpacked(
 
 
 def _generated(scratch: DuckDBEngine, job: Job, probes: Probes) -> Iterator[Chunk]:
-    """Each row picks its values from lists of literals, by positions that numpy hands over.
+    """Each row picks its values from lists, by positions that numpy hands over.
 
     numpy could not hand over the values themselves, because it has only NaN for a NULL.
     """
     columns = [KEY]
     for index, name in probe_names(job).items():
-        column = job.scorer.columns[index]
-        listed = ", ".join(literal(column, value, DUCKDB) for value in probes.candidates[index])
-        columns.append(f"[{listed}][p{index} + 1] AS {DUCKDB.identifier(name)}")
+        listed = _list_of(job.scorer.columns[index], probes.candidates[index])
+        columns.append(f"{listed}[p{index} + 1] AS {DUCKDB.identifier(name)}")
     for rows, positions in probes.positions(min(ROWS_PER_QUERY, 10 * batch_size(job))):
         arrays = {f"p{index}": column for index, column in positions.items()}
         scratch.connection.register("positions", {KEY: np.arange(rows), **arrays})
         yield Chunk(f"SELECT {', '.join(columns)} FROM positions", probes.values(positions))
+
+
+def _list_of(column: Column, values: Sequence[Value]) -> str:
+    if column_type(column) != "DOUBLE":
+        return f"[{', '.join(literal(column, value, DUCKDB) for value in values)}]"
+    # One string takes far less time and memory than a literal for each number.
+    return f"CAST('[{','.join('NULL' if x is None else str(x) for x in values)}]' AS DOUBLE[])"
 
 
 def _loaded(count: int) -> Iterator[Chunk]:

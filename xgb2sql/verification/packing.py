@@ -1,16 +1,25 @@
-"""Let probes share rows. Each fixes only a few columns, and every row runs through every tree.
+"""Let probes share rows. Each fixes only a few columns, and every row runs through every tree."""
 
-A set of rows is an integer with one bit for each, as is a set of a column's candidates.
-"""
+from collections.abc import Sequence
+from typing import NamedTuple, TypeAlias
 
-from collections import defaultdict
-from typing import TypeAlias
+import numpy as np
+
+from xgb2sql.ir.evaluation import Array
 
 Row: TypeAlias = dict[int, int]  # for some columns, a position among their candidates
 
 # The first probes get a row each. So few rows cost little, and their other columns, which are drawn
 # at random, may find more mistakes.
 UNSHARED = 1_000
+OPEN = -1
+
+
+class Arriving(NamedTuple):
+    """The rows that can still get to a split: these, and all from the number `since` on."""
+
+    rows: Array = np.zeros(0, int)
+    since: int = 0
 
 
 class Packing:
@@ -20,66 +29,60 @@ class Packing:
         """`sizes` has the number of candidates in each column."""
         self.rows: list[Row] = []
         self.probes = 0
-        self._columns = {index: _Cells(size) for index, size in sizes.items()}
+        self._sizes = sizes
+        # The rows again, by column. An array's last cell is open, and stands for all later rows.
+        self._cells = {index: np.full(1, OPEN, np.int32) for index in sizes}
 
-    def holding(self, column: int, candidates: int) -> int:
-        """The rows in which this column is fixed at one of these."""
-        return self._columns[column].holding(candidates)
+    def narrowed(self, arriving: Arriving, column: int, candidates: int) -> Arriving:
+        """Without the rows that hold another value than these candidates, which have a bit each."""
+        rows, held = self._held(arriving, column)
+        allowed = flags(candidates | 1 << self._sizes[column])  # the last one is for OPEN
+        return Arriving(rows.compress(allowed.take(held)), len(self.rows))
 
-    def add(self, path: Row, column: int, position: int, excluded: int = 0) -> None:
-        """Put this value in a row that is not `excluded`, and the path in its open columns."""
-        cells = self._columns[column]
-        if self.probes < UNSHARED:
-            number = len(self.rows)
-        elif ready := cells.at[position] & ~excluded:
-            number = (ready & -ready).bit_length() - 1
-        else:
-            taken = excluded | cells.fixed
-            number = (taken ^ (taken + 1)).bit_length() - 1
-        self.probes += 1
+    def add(self, path: Row, column: int, positions: Sequence[int], arriving: Arriving) -> None:
+        """Put each of these values in a row that arrives, and the path in its open columns."""
+        rows, held = self._held(arriving, column)
+        free = iter(rows.compress(held == OPEN))
+        holders = np.full(self._sizes[column] + 1, -1, np.int32)
+        holders[held[::-1]] = rows[::-1]  # so that the first row with each value stays
+        for position in positions:
+            number = holders[position] if self.probes >= UNSHARED else len(self.rows)
+            self._fix(next(free, len(self.rows)) if number < 0 else number, path, column, position)
+            self.probes += 1
+
+    def _held(self, arriving: Arriving, column: int) -> tuple[Array, Array]:
+        rows = np.concatenate([arriving.rows, np.arange(arriving.since, len(self.rows))])
+        return rows, self._cells[column].take(rows, mode="clip")
+
+    def _fix(self, number: int, path: Row, column: int, position: int) -> None:
         if number == len(self.rows):
             self.rows.append({})
         row = self.rows[number]
         for index, value in (path | {column: position}).items():
             if index not in row:
-                row[index] = value
-                self._columns[index].fix(1 << number, value)
+                if number + 1 >= len(cells := self._cells[index]):
+                    more = np.full(number + 2, OPEN, np.int32)
+                    cells = self._cells[index] = np.concatenate([cells, more])
+                row[index] = cells[number] = value
 
 
-class _Cells:
-    """One column's rows by candidate, and in a Fenwick tree for ranges of candidates."""
-
-    def __init__(self, size: int) -> None:
-        self.fixed = 0
-        self.at: defaultdict[int, int] = defaultdict(int)
-        self._ranges = [0] * (size + 1)
-
-    def fix(self, row: int, position: int) -> None:
-        self.fixed |= row
-        self.at[position] |= row
-        node = position + 1
-        while node < len(self._ranges):
-            self._ranges[node] |= row
-            node += node & -node
-
-    def holding(self, candidates: int) -> int:
-        """The rows that hold one of these candidates.
-
-        The tree gives the rows below any position. For a run of neighbouring candidates, we want
-        those below its end and not below its start, which is the XOR of the two sets.
-        """
-        rows = 0
-        for node in members(candidates ^ (candidates << 1)):
-            while node:
-                rows ^= self._ranges[node]
-                node &= node - 1
-        return rows
+def bits(chosen: Array) -> int:
+    """An integer with a bit for each element that is true."""
+    return int.from_bytes(np.packbits(chosen, bitorder="little").tobytes(), "little")
 
 
-def members(bits: int) -> list[int]:
+def flags(chosen: int) -> Array:
+    """The reverse, up to the highest bit that is set."""
+    packed = np.frombuffer(chosen.to_bytes(chosen.bit_length() // 8 + 1, "little"), np.uint8)
+    return np.unpackbits(packed, count=chosen.bit_length(), bitorder="little").view(bool)
+
+
+def members(chosen: int) -> list[int]:
     """The positions of the bits that are set, from the highest."""
+    if chosen.bit_count() > 20:  # for fewer, the loop is quicker
+        return list(np.flatnonzero(flags(chosen))[::-1].tolist())
     found = []
-    while bits:
-        found.append(bits.bit_length() - 1)
-        bits ^= 1 << found[-1]
+    while chosen:
+        found.append(chosen.bit_length() - 1)
+        chosen ^= 1 << found[-1]
     return found

@@ -13,10 +13,10 @@ from xgb2sql.ir.formulas import Call, Formula, Preparation, Shared
 from xgb2sql.ir.model import Below, Rule, Split, Tree, rules_by_feature, splits
 from xgb2sql.ir.scorer import Scorer
 from xgb2sql.verification.candidates import candidates
-from xgb2sql.verification.packing import Packing, Row, members
+from xgb2sql.verification.label_choice import LabelChoice
+from xgb2sql.verification.packing import Arriving, Packing, Row, bits, members
 
 MIN_ROWS = 64
-UNLISTED_LABELS = 6
 ROWS_PER_MIXED_SPLIT = 8  # no one column decides such a split, so its rows are drawn at random
 MAX_RANDOM_ROWS = 20_000  # each of them tries every tree
 
@@ -57,16 +57,16 @@ def make_probes(scorer: Scorer, trees: Sequence[Tree], extra_trees: Sequence[Tre
     at_random: list[Row] = []
     on_threshold: set[Rule] = set()
 
-    def visit(split: Split, allowed: dict[int, int], path: Row, excluded: int) -> int:
+    def visit(split: Split, allowed: dict[int, int], path: Row, arriving: Arriving) -> int:
         """`allowed` has a bit for each candidate that can get here, and `path` does get here.
 
-        `excluded` has a bit for each row so far that cannot. The result is the count of leaves.
+        The result is the count of leaves.
         """
         rule, column = split.rule, owners.get(split.rule.feature)
         if column is None:
             at_random.extend([path] * ROWS_PER_MIXED_SPLIT)
             return sum(
-                visit(child, allowed, path, excluded) if isinstance(child, Split) else 1
+                visit(child, allowed, path, arriving) if isinstance(child, Split) else 1
                 for child in (split.left, split.right)
             )
         axis = axes[column]
@@ -82,24 +82,20 @@ def make_probes(scorer: Scorer, trees: Sequence[Tree], extra_trees: Sequence[Tre
                 is_computed = isinstance(scorer.formula(rule.feature), Call | Shared) and is_traced
                 leaves += is_computed * (1 + sum(1 for _ in splits(child)))
                 continue
-            nearest = axis.nearest(side, is_left, packing.probes)
+            nearest = axis.nearest(rule, side, is_left, packing.probes)
             picks += nearest
             if isinstance(child, Split):
-                also_excluded = excluded | packing.holding(column, here ^ side)
-                leaves += visit(
-                    child, allowed | {column: side}, path | {column: nearest[0]}, also_excluded
-                )
+                fewer = packing.narrowed(arriving, column, side)
+                leaves += visit(child, allowed | {column: side}, path | {column: nearest[0]}, fewer)
             else:
                 leaves += 1
-        for pick in dict.fromkeys(picks):
-            packing.add(path, column, pick, excluded)
+        packing.add(path, column, list(dict.fromkeys(picks)), arriving)
         return leaves
 
     roots = (tree.root for tree in (*trees, *extra_trees))
-    leaves = [visit(root, {}, {}, 0) if isinstance(root, Split) else 1 for root in roots]
+    leaves = [visit(root, {}, {}, Arriving()) if isinstance(root, Split) else 1 for root in roots]
     for column, axis in axes.items():  # each way of being missing, and of almost being so
-        for position in axis.special:
-            packing.add({}, column, position)
+        packing.add({}, column, axis.special, Arriving())
     # A value that denies a row its score would hide every other probe in that row.
     rows = packing.rows + [{i: position} for i, axis in axes.items() for position in axis.rejected]
     rows += at_random[:: len(at_random) // MAX_RANDOM_ROWS + 1]
@@ -127,17 +123,18 @@ class _Axis:
     ) -> None:
         self.values, special = candidates(scorer, index, rules, required)
         seen, _, rejected = prepared(scorer, {index: self.values}, len(self.values), required)
-        self.accepted = _bits(~rejected)
+        self.accepted = bits(~rejected)
         self._positions = {value: position for position, value in enumerate(self.values)}
-        self.rejected = members(_bits(rejected))
+        self.rejected = members(bits(rejected))
         self.special = [
             p for p in dict.fromkeys(map(self._positions.__getitem__, special)) if not rejected[p]
         ]
-        self._categorical = scorer.columns[index].kind == "category"
+        is_category = scorer.columns[index].kind == "category"
+        self._labels = LabelChoice(scorer, index, seen) if is_category else None
         absent = np.array([value is None or value != value for value in self.values])
         unprepared = [] if scorer.preparation else list(map(np.isnan, seen.values()))
-        self._missing = _bits(np.any([absent, *unprepared], axis=0))
-        self.going_left = lru_cache(4096)(lambda rule: _bits(goes_left(rule, seen[rule.feature])))
+        self._missing = bits(np.any([absent, *unprepared], axis=0))
+        self.going_left = lru_cache(4096)(lambda rule: bits(goes_left(rule, seen[rule.feature])))
 
     def one_missing(self, allowed: int, turn: int) -> list[int]:
         return _rotated(members(allowed & self._missing), turn)[:1]
@@ -146,19 +143,12 @@ class _Axis:
         position = self._positions.get(value)
         return [position] if position is not None and allowed >> position & 1 else []
 
-    def nearest(self, side: int, is_left: bool, turn: int) -> list[int]:
-        """The value of this side that is closest to the other, or its labels.
-
-        The SQL lists those that go right, so each of them is tried. Of the rest, a few will do.
-        """
+    def nearest(self, rule: Rule, side: int, is_left: bool, turn: int) -> list[int]:
+        """The value of this side that is closest to the other, or some of its labels."""
         present = side & ~self._missing or side
-        if self._categorical:
-            return _rotated(members(present), turn)[: UNLISTED_LABELS if is_left else None]
-        return [(present if is_left else present & -present).bit_length() - 1]
-
-
-def _bits(flags: Array) -> int:
-    return int.from_bytes(np.packbits(flags, bitorder="little").tobytes(), "little")
+        if not self._labels:
+            return [(present if is_left else present & -present).bit_length() - 1]
+        return self._labels.to_try(rule, _rotated(members(present), turn), is_left)
 
 
 def _rotated(items: list[int], turn: int) -> list[int]:

@@ -89,10 +89,10 @@ def walk(root: Node, seen: Mapping[int, Array], rows: int) -> Iterator[tuple[int
         if not arrived.size:
             continue
         if isinstance(node, Split):
-            left = goes_left(node.rule, seen[node.rule.feature][arrived])
+            left = goes_left(node.rule, seen[node.rule.feature].take(arrived))
             pending += (
-                (node.left, 2 * path, arrived[left]),
-                (node.right, 2 * path + 1, arrived[~left]),
+                (node.left, 2 * path, arrived.compress(left)),
+                (node.right, 2 * path + 1, arrived.compress(~left)),
             )
         else:
             yield path, node, arrived

@@ -13,6 +13,7 @@ from xgb2sql.ir.evaluation import Array, Evaluator
 from xgb2sql.ir.expressions import Expressions
 from xgb2sql.ir.features import encoded
 from xgb2sql.ir.formulas import Input, Lookup, Preparation
+from xgb2sql.passes.labels import refuse_too_many
 from xgb2sql.preparation.tables import numbers, raw_values
 from xgb2sql.preparation.tracing import dates
 from xgb2sql.preparation.tracing.trace import CURRENT, Line, Refusal, UntraceableError
@@ -143,6 +144,7 @@ class RawColumns:
             or counts.index.astype(str).str.contains(r"\w@\w").mean() > 0.5
         ):
             return Column(name, "text", sought=tuple(sorted(mentioned)))
+        refuse_too_many(name, len(counts))
         return Column(name, "category", tuple(sorted({*map(str, counts.index), *mentioned})))
 
     def _labelled(self, index: int) -> Value:

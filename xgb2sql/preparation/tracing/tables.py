@@ -12,7 +12,7 @@ from scipy import sparse
 from xgb2sql.ir.evaluation import Array
 from xgb2sql.ir.formulas import NULL
 from xgb2sql.preparation.schema import numpy_type
-from xgb2sql.preparation.tables import column_of
+from xgb2sql.preparation.tables import entries_of
 from xgb2sql.preparation.tracing.labels import as_number, choose
 from xgb2sql.preparation.tracing.trace import CURRENT, IN_THE_TABLE, Refusal, UntraceableError
 from xgb2sql.preparation.tracing.values import (
@@ -95,7 +95,8 @@ def columns_in(real: Any) -> Iterator[Any]:
         return (column for _, column in real.items())
     if real.ndim == 1:
         return iter([real])
-    return map(column_of(real), range(real.shape[1]))
+    entries, (rows, width) = entries_of(real), real.shape
+    return (entries(position).dense(rows, 0.0) for position in range(width))
 
 
 def spread_to_views(changed: Traced) -> None:

@@ -1,8 +1,10 @@
 """Formulas as SQL, with only functions that every engine spells alike."""
 
 import math
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import groupby, pairwise
+from typing import TypeGuard
 
 from xgb2sql.ir.columns import Column
 from xgb2sql.ir.formulas import (
@@ -28,6 +30,8 @@ from xgb2sql.sql.syntax.sums import TERMS_PER_GROUP, inline_total
 EXP_LIMIT = 700.0  # Postgres raises an error when EXP, or a quotient of it, overflows or underflows
 # Adding this and taking it away makes 0 of a factor below 1e-146, and keeps one above 1e-113.
 TINY = 1e-130
+MANY_LABELS = 64  # more go into a map, if they have more than a few values
+FEW_BRANCHES, MAX_BRANCHES = 4, 256  # in a CASE that gives each label's value
 
 # Engines raise errors where numpy gives NaN, and some skip a NULL in GREATEST and LEAST.
 TEMPLATES = {
@@ -195,42 +199,87 @@ class FormulaWriter:
 
     def _choice(self, formula: StepFunction | Lookup) -> str:
         outcomes = _outcomes(formula)
-        usual = outcomes[-2] if isinstance(formula, Lookup) else max(outcomes, key=outcomes.count)
-        literals = {v: self._null if v is None else self._number(v) for v in outcomes}
-        branches = [
-            f"WHEN {self._gives(formula, {v})} THEN {literals[v]}" for v in literals if v != usual
-        ]
-        return (
-            f"CASE {' '.join(branches)} ELSE {literals[usual]} END" if branches else literals[usual]
-        )
+        places: dict[float | None, list[int]] = {value: [] for value in outcomes}
+        for place, value in enumerate(formula.values):
+            places[value].append(place)
+        is_lookup = isinstance(formula, Lookup)
+        usual = outcomes[-2] if is_lookup else Counter(outcomes).most_common(1)[0][0]
+        del places[usual]
+        otherwise = self._literal(usual)
+        if isinstance(formula, Lookup) and (found := self._looked_up(formula, places)):
+            otherwise = f"COALESCE({found}, {otherwise})"
+            places = {
+                value: [] if _is_finite(value) else own
+                for value, own in places.items()
+                if not _is_finite(value) or value == formula.when_missing
+            }
+
+        def test(values: Sequence[float | None]) -> str:
+            own = sorted(place for value in values for place in places[value])
+            return self._at(formula, own, formula.when_missing in values)
+
+        def branches(values: Sequence[float | None]) -> str:
+            return " ".join(f"WHEN {test([v])} THEN {self._literal(v)}" for v in values)
+
+        values = list(places)
+        if len(values) <= MAX_BRANCHES:
+            return f"CASE {branches(values)} ELSE {otherwise} END" if values else otherwise
+        # A row tries the branches in turn, so it first finds the few among which its own is.
+        size = math.isqrt(len(values))
+        groups = (values[start : start + size] for start in range(0, len(values), size))
+        nested = (f"WHEN {test(group)} THEN CASE {branches(group)} END" for group in groups)
+        return f"CASE {' '.join(nested)} ELSE {otherwise} END"
+
+    def _looked_up(self, lookup: Lookup, places: Mapping[float | None, list[int]]) -> str | None:
+        """The labels with finite values, in the engine's own kind of map, if it has one."""
+        column = self._columns[lookup.source.index]
+        values = {
+            str(column.coded[place]): value
+            for value, own in places.items()
+            if _is_finite(value)
+            for place in own
+        }
+        if not column.is_text or len(values) <= MANY_LABELS or len(places) <= FEW_BRANCHES:
+            return None
+        return self._stages.dialect.look_up(self.sql(lookup.source), values)
+
+    def _literal(self, value: float | None) -> str:
+        return self._null if value is None else self._number(value)
 
     def _gives(self, formula: StepFunction | Lookup, values: set[float | None]) -> str:
         """A condition that is true where the formula has one of these values."""
-        x = self.sql(formula.source)
-        chosen = [value in values for value in formula.values]
-        if isinstance(formula, StepFunction):
-            tests = self._ranges(x, formula.cuts, chosen)
-        else:
-            others = formula.when_unseen in values
-            labels = zip(self._columns[formula.source.index].coded, chosen, strict=True)
-            listed = ", ".join(self._stages.dialect.member(y) for y, c in labels if c != others)
-            tests = [self._stages.dialect.among(x, listed, others)] if listed else []
-            tests = tests or [f"{x} IS NOT NULL"] * others
-        return " OR ".join(tests + [f"{x} IS NULL"] * (formula.when_missing in values)) or "FALSE"
+        others = isinstance(formula, Lookup) and formula.when_unseen in values
+        places = [i for i, value in enumerate(formula.values) if (value in values) != others]
+        return self._at(formula, places, formula.when_missing in values, others)
 
-    def _ranges(self, x: str, cuts: Sequence[float], chosen: list[bool]) -> list[str]:
-        starts = (-math.inf, *cuts)
-        ends = (*(math.nextafter(cut, -math.inf) for cut in cuts), math.inf)
+    def _at(
+        self, formula: StepFunction | Lookup, places: list[int], null: bool, negated: bool = False
+    ) -> str:
+        """A condition that is true for the labels or ranges at these places, or for all others."""
+        x, dialect = self.sql(formula.source), self._stages.dialect
+        if isinstance(formula, StepFunction):
+            tests = self._ranges(x, formula.cuts, places)
+        elif places:
+            labels = self._columns[formula.source.index].coded
+            tests = [
+                dialect.among(x, ", ".join(dialect.member(labels[i]) for i in places), negated)
+            ]
+        else:
+            tests = [f"{x} IS NOT NULL"] * negated
+        return " OR ".join(tests + [f"{x} IS NULL"] * null) or "FALSE"
+
+    def _ranges(self, x: str, cuts: Sequence[float], places: list[int]) -> list[str]:
         points, tests = [], []
-        for is_chosen, run in groupby(range(len(chosen)), chosen.__getitem__):
-            places = list(run)
-            low, high = starts[places[0]], ends[places[-1]]
-            if not is_chosen or (low == high != self._stages.dialect.held(low)):
+        for _, neighbours in groupby(enumerate(places), lambda pair: pair[1] - pair[0]):
+            run = [place for _, place in neighbours]
+            low = cuts[run[0] - 1] if run[0] else -math.inf
+            high = math.nextafter(cuts[run[-1]], -math.inf) if run[-1] < len(cuts) else math.inf
+            if low == high != self._stages.dialect.held(low):
                 continue
             if low == high:
                 points.append(self._number(low))
             elif high == math.inf:
-                tests.append(f"{x} >= {self._number(low)}" if places[0] else f"{x} IS NOT NULL")
+                tests.append(f"{x} >= {self._number(low)}" if run[0] else f"{x} IS NOT NULL")
             elif low == -math.inf:
                 tests.append(f"{x} <= {self._number(high)}")
             else:
@@ -261,6 +310,10 @@ def _mentioned(formula: Formula) -> list[Formula]:
     if isinstance(formula, Shared | Input):
         return [formula]
     return [found for part in parts(formula) for found in _mentioned(part)]
+
+
+def _is_finite(value: float | None) -> TypeGuard[float]:
+    return value is not None and math.isfinite(value)
 
 
 def _outcomes(formula: StepFunction | Lookup) -> list[float | None]:

@@ -5,13 +5,13 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from xgb2sql.common.errors import Xgb2SqlError, flag
-from xgb2sql.ir.formulas import Call, Formula, Input, Preparation, Shared
+from xgb2sql.ir.formulas import Call, Formula, Input, Lookup, Preparation, Shared, StepFunction
 from xgb2sql.ir.model import Model
 from xgb2sql.ir.scorer import Scorer
 from xgb2sql.passes.fold import fold
 from xgb2sql.sql.parts import Part
 from xgb2sql.sql.query.columns import cleaned
-from xgb2sql.sql.query.formulas import FormulaWriter, repeating
+from xgb2sql.sql.query.formulas import MANY_LABELS, FormulaWriter, repeating
 from xgb2sql.sql.syntax.dialect import Dialect
 from xgb2sql.sql.syntax.stage import Stages, unchanged
 
@@ -35,15 +35,16 @@ def features(
     scorer: Scorer, part: Part, values: Mapping[int, str], carried: dict[str, str], stages: Stages
 ) -> Inputs:
     """`values` is SQL for each input column. A preparation adds the stages that it needs."""
-    dialect, names, preparation = stages.dialect, stages.names, scorer.preparation
+    dialect, names = stages.dialect, stages.names
+    preparation = scorer.preparation or Preparation(())
     model, formulas = fold(part.model, scorer)
     columns = {
         index: cleaned(column, values[index], scorer.feature_of(index), dialect)
         for index, column in scorer.used.items()
     }
-    required: Sequence[Formula] = preparation.required if preparation and part.last else ()
+    required: Sequence[Formula] = preparation.required if part.last else ()
     writer = FormulaWriter(columns, stages, scorer.columns)
-    if preparation and (required or not all(isinstance(f, Input) for f in formulas.values())):
+    if required or not all(isinstance(f, Input) for f in formulas.values()):
         named = {index: names.once_read(scorer.columns[index].name) for index in columns}
         stages.add("raw_columns", carried | {named[index]: sql for index, sql in columns.items()})
         carried, columns = unchanged(carried), named
@@ -52,6 +53,7 @@ def features(
             wanted = [*formulas.values(), *required]
             preparation, wanted = _guarded(preparation, wanted, dialect)
             formulas, required = dict(zip(formulas, wanted, strict=False)), wanted[len(formulas) :]
+        preparation, formulas = _with_tables_shared(preparation, formulas, model)
         if dialect.needs_short_sums:
             preparation, formulas = _with_short_sums(preparation, formulas)
         offsets = [] if scorer.offset is None else [Input(scorer.offset)]
@@ -86,6 +88,18 @@ def _guarded(
     from xgb2sql.passes.guards import guarded  # numpy takes longer to load than most jobs
 
     return guarded(preparation, wanted, dialect.has_infinity, repeating(dialect))
+
+
+def _with_tables_shared(
+    preparation: Preparation, wanted: dict[int, Formula], model: Model
+) -> tuple[Preparation, dict[int, Formula]]:
+    """A long table of values gets a step of its own, since `inputs` may need a feature twice."""
+    shared, names, wanted = list(preparation.shared), dict(preparation.names), dict(wanted)
+    for index, formula in wanted.items():
+        if isinstance(formula, Lookup | StepFunction) and len(formula.values) > MANY_LABELS:
+            names[len(shared)], wanted[index] = model.features[index].name, Shared(len(shared))
+            shared.append(formula)
+    return replace(preparation, shared=tuple(shared), names=names), wanted
 
 
 def _with_short_sums(

@@ -92,6 +92,10 @@ class Dialect(Facts):
     def among(self, sql: str, listed: str, negated: bool = False) -> str:
         return self.not_in.format(sql, listed) if negated else f"{sql} IN ({listed})"
 
+    def look_up(self, sql: str, values: Mapping[str, float]) -> str | None:
+        """The double for a text, or NULL, from a map. None means a CASE of IN lists."""
+        return None
+
     def matches(self, sql: str, pattern: str) -> str:
         """Whether a regular expression matches the whole text."""
         pattern = re.sub(r"(\[0-9\]){2,}", lambda run: f"[0-9]{{{len(run[0]) // 5}}}", pattern)
