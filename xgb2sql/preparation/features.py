@@ -7,6 +7,7 @@ from functools import cache, partial
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from xgb2sql.common.errors import Xgb2SqlError, flag
 from xgb2sql.ir.evaluation import Array
@@ -36,6 +37,7 @@ class FeatureBuilder:
         self._first: dict[Domain, TableColumn] = {c.domain: c for c in graph.raw.columns}
         self.on_pieces = cache(self._search.on_pieces)  # valid until the next cut
         self.shared: list[Formula] = []
+        self.width = 1  # of the widest output that is not sparse
         self.value = graph.formula_of = cache(self._value)
         for domain, raw in zip(self._raw, schema.columns, strict=True):
             _start(domain, raw)
@@ -90,7 +92,8 @@ class FeatureBuilder:
         if step.calls_numpy:
             self._refuse_small_arrow_integers(before, after)
         self._search.refine(before, levels)
-        outputs = columns_of(self._find_refused(step, before, after))
+        outputs = columns_of(typical := self._find_refused(step, before, after))
+        self.width = max(self.width, 0 if sparse.issparse(typical) else len(outputs))
         if len(outputs) != len(after.columns):
             reason = "its output has other columns than xgb2sql expects of it"
             raise refusal(after.maker, after.place, reason, "Upgrade xgb2sql.")

@@ -175,6 +175,7 @@ class Prepared(NamedTuple):
     feature_names: tuple[str, ...]
     types: tuple[str | None, ...]  # of the raw columns; None where float64 is assumed
     typical: Sequence[Any]  # a value for each raw column, for where it decides nothing
+    width: int = 1  # the columns of the widest step's output that is not sparse
 
 
 def read(data: Data) -> Any:

@@ -41,7 +41,8 @@ def prepare(members: Sequence[Member], given: Sequence[str] | None, data: Data) 
     shown = shown_columns(sample, names, named)
     schema = Schema(list(raw_columns(graph, inputs, names, shown)), named, layout_for(rows, named))
     schema = schema.with_integers_of(rows)
-    preparation = FeatureBuilder(graph, schema).preparation(inputs)
+    builder = FeatureBuilder(graph, schema)
+    preparation = builder.preparation(inputs)
 
     _refuse_dates(preparation, names, shown)
     if schema.layout in ("polars", "arrow") and (trained := _knowing_nan(graph)):
@@ -64,6 +65,7 @@ def prepare(members: Sequence[Member], given: Sequence[str] | None, data: Data) 
         feature_names=tuple(column.domain.name for each in inputs for column, _ in each.pairs),
         types=tuple(_types(graph, schema, shown)),
         typical=[column.domain.typical for column in graph.raw.columns],
+        width=builder.width,
     )
 
 

@@ -55,7 +55,12 @@ class Chunk(NamedTuple):
 
 
 def batch_size(job: Job) -> int:
-    width = len(job.scorer.model.features) + 3 * job.scorer.model.outputs
+    scorer, preparation = job.scorer, job.scorer.preparation
+    width = len(scorer.model.features)
+    if preparation and not (preparation.traced or scorer.dummies or job.explanation):
+        # One-hot features may be sparse. If they are not, the pipeline's oracle cuts the batch.
+        width = len(scorer.columns) + len(scorer.model.used)
+    width += 3 * scorer.model.outputs
     return max(1, min(MAX_BATCH, CELLS_PER_BATCH // width))
 
 

@@ -13,6 +13,7 @@ Row: TypeAlias = dict[int, int]  # for some columns, a position among their cand
 # at random, may find more mistakes.
 UNSHARED = 1_000
 OPEN = -1
+FEW = 20  # for so few values, a plain loop is the quickest way
 
 
 class Arriving(NamedTuple):
@@ -42,16 +43,19 @@ class Packing:
     def add(self, path: Row, column: int, positions: Sequence[int], arriving: Arriving) -> None:
         """Put each of these values in a row that arrives, and the path in its open columns."""
         rows, held = self._held(arriving, column)
-        free = iter(rows.compress(held == OPEN))
-        holders = np.full(self._sizes[column] + 1, -1, np.int32)
-        holders[held[::-1]] = rows[::-1]  # so that the first row with each value stays
-        for position in positions:
-            number = holders[position] if self.probes >= UNSHARED else len(self.rows)
-            self._fix(next(free, len(self.rows)) if number < 0 else number, path, column, position)
+        free, holders = iter(rows.compress(held == OPEN)), _holders(held, positions)
+        for position, holder in zip(positions, holders, strict=True):
+            if self.probes < UNSHARED:
+                number = len(self.rows)
+            else:
+                number = int(next(free, len(self.rows)) if holder < 0 else rows[holder])
+            self._fix(number, path, column, position)
             self.probes += 1
 
     def _held(self, arriving: Arriving, column: int) -> tuple[Array, Array]:
-        rows = np.concatenate([arriving.rows, np.arange(arriving.since, len(self.rows))])
+        rows, since = arriving
+        if since < len(self.rows):
+            rows = np.concatenate([rows, np.arange(since, len(self.rows))])
         return rows, self._cells[column].take(rows, mode="clip")
 
     def _fix(self, number: int, path: Row, column: int, position: int) -> None:
@@ -64,6 +68,14 @@ class Packing:
                     more = np.full(number + 2, OPEN, np.int32)
                     cells = self._cells[index] = np.concatenate([cells, more])
                 row[index] = cells[number] = value
+
+
+def _holders(held: Array, positions: Sequence[int]) -> list[int]:
+    """Where each position first occurs among those held, or -1."""
+    if len(positions) <= FEW:
+        return [(held == position).tobytes().find(1) for position in positions]
+    firsts = dict(zip(held[::-1].tolist(), range(len(held) - 1, -1, -1), strict=True))
+    return [firsts.get(position, -1) for position in positions]
 
 
 def bits(chosen: Array) -> int:
@@ -79,7 +91,7 @@ def flags(chosen: int) -> Array:
 
 def members(chosen: int) -> list[int]:
     """The positions of the bits that are set, from the highest."""
-    if chosen.bit_count() > 20:  # for fewer, the loop is quicker
+    if chosen.bit_count() > FEW:
         return list(np.flatnonzero(flags(chosen))[::-1].tolist())
     found = []
     while chosen:

@@ -134,7 +134,7 @@ class _Axis:
         absent = np.array([value is None or value != value for value in self.values])
         unprepared = [] if scorer.preparation else list(map(np.isnan, seen.values()))
         self._missing = bits(np.any([absent, *unprepared], axis=0))
-        self.going_left = lru_cache(4096)(lambda rule: bits(goes_left(rule, seen[rule.feature])))
+        self.going_left = lru_cache(1024)(lambda rule: bits(goes_left(rule, seen[rule.feature])))
 
     def one_missing(self, allowed: int, turn: int) -> list[int]:
         return _rotated(members(allowed & self._missing), turn)[:1]

@@ -22,6 +22,7 @@ from xgb2sql.preparation.schema import WITHOUT_NULL, Prepared, as_pandas, read
 from xgb2sql.preparation.tables import as_frame, columns_of, numbers, raw_values
 
 MAX_FAILING_CALLS = 4_000
+CELLS_PER_CALL = 10_000_000  # in the widest table that the steps make
 SAMPLE_ROWS = 300  # from the start of the user's rows, from the middle, and from the end
 
 # It gets a maker of the input, since a step may write into that, and predict's further keywords.
@@ -166,7 +167,9 @@ class StockOracle(PipelineOracle):
     def groups(self, batch: Batch) -> list[Array]:
         # The user's own rows stay together, as in a call of theirs.
         columns = enumerate(self.prepared.schema.columns if self._own_rows is None else ())
-        return by_nulls(batch, [index for index, raw in columns if raw.dtype in WITHOUT_NULL])
+        groups = by_nulls(batch, [index for index, raw in columns if raw.dtype in WITHOUT_NULL])
+        calls = np.arange(batch.rows) * self.prepared.width // CELLS_PER_CALL
+        return [group & (calls == call) for call in np.unique(calls) for group in groups]
 
     @cached_property
     def _own_rows(self) -> Any:

@@ -34,6 +34,7 @@ CONSTANTS, NEW_ROW = "xgb_constants", "\n    "
 # What a client takes for a parameter or a variable, even in quotes: % in Python's drivers, :name
 # and \: in SQLAlchemy, & in Snowflake's shells.
 CLIENTS_OWN = r"[%&]|(?<![A-Za-z0-9]):(?=[\w$])|(?<=\\):"
+PLAIN_TEXT = re.compile("[A-Za-z0-9_ .-]*")
 T = TypeVar("T")
 Rows = Iterable[Sequence[str]]  # of SQL literals
 MAX_ARGUMENTS = 100  # SQLite and Trino take 127
@@ -161,6 +162,8 @@ class Dialect(Facts):
         return sql
 
     def _string(self, text: str) -> str:
+        if PLAIN_TEXT.fullmatch(text):  # sqlglot would take seconds for a column's many labels
+            return f"'{text}'"
         if self.character:
             pieces = filter(None, re.split(f"({self.fragile.pattern})", text))
             return self.concat(*(list(map(self._piece, pieces)) or ["''"]))
