@@ -5,10 +5,13 @@ from dataclasses import replace
 from itertools import pairwise
 from typing import ClassVar
 
+from sqlglot import exp
+
+from xgb2sql.dialects.duckdb import position_among
 from xgb2sql.ir import float32
 from xgb2sql.ir.model import Model
 from xgb2sql.sql.publish.publisher import Publisher
-from xgb2sql.sql.syntax.dialect import CONSTANTS, NEW_ROW, Dialect, Rows, tuples
+from xgb2sql.sql.syntax.dialect import CONSTANTS, NEW_ROW, Dialect, Rows, raw, tuples
 from xgb2sql.sql.syntax.names import PREFIX, Names, TableName
 from xgb2sql.sql.syntax.stage import Stage
 from xgb2sql.sql.trees.cases import TreeWriter
@@ -131,6 +134,17 @@ class ClickHouse(Dialect):
         listed = tuples((list(map(signed, row)) for row in rows), NEW_ROW)
         named = (f"{CONSTANTS}.c{i} AS {name}" for i, name in enumerate(names, start=1))
         return f"SELECT {', '.join(named)} FROM VALUES({listed}) AS {CONSTANTS}"
+
+    def look_up(self, sql: str, values: Mapping[str, float]) -> str:
+        texts, numbers = ", ".join(map(self.label, values)), ",".join(map(repr, values.values()))
+        return f"transform({sql}, [{texts}], [{numbers}], {self.cast('NULL', 'DOUBLE')})"
+
+    def in_duckdb(self, node: exp.Expr) -> exp.Expr | None:
+        if not isinstance(node, exp.Anonymous) or node.name != "transform":
+            return None
+        key, texts, numbers, _ = node.expressions
+        listed = (text.sql("duckdb") for text in texts.expressions)
+        return raw(f"({numbers.sql('duckdb')})[{position_among(key.sql('duckdb'), listed)}]")
 
     def tree_writer(self, model: Model, inputs: Mapping[int, str], names: Names) -> TreeWriter:
         """Each branch of a CASE takes time, and six nodes of the syntax tree. A list takes one."""

@@ -105,15 +105,19 @@ class DuckDBLookups(LookupWriter):
         return f"CAST('[{','.join(values)}]' AS {type_name}[])"
 
 
+def position_among(sql: str, texts: Iterable[str]) -> str:
+    """An ENUM is a hash table. A list or a MAP is searched from its start, and an IN is a join."""
+    return f"CAST(ENUM_CODE(TRY_CAST({sql} AS ENUM({', '.join(texts)}))) AS BIGINT) + 1"
+
+
 class DuckDB(Dialect):
     publisher = DuckDBPublisher
     lookup_levels = 4
     row_key = "number"  # which takes half the time of a key of text
 
     def look_up(self, sql: str, values: Mapping[str, float]) -> str:
-        """An ENUM is a hash table. A MAP is searched from its start, and each IN list is a join."""
-        code = f"ENUM_CODE(TRY_CAST({sql} AS ENUM({', '.join(map(self.label, values))})))"
-        return f"CAST('[{','.join(map(repr, values.values()))}]' AS DOUBLE[])[{code} + 1]"
+        numbers = f"CAST('[{','.join(map(repr, values.values()))}]' AS DOUBLE[])"
+        return f"{numbers}[{position_among(sql, map(self.label, values))}]"
 
     def tree_writer(self, model: Model, inputs: Mapping[int, str], names: Names) -> TreeWriter:
         """With NULLs out of the way, each CASE can test for its rarer branch first.
