@@ -66,6 +66,7 @@ def test_a_row_without_a_score_keeps_its_place(pipeline):
 def test_the_rows_may_come_first(model):
     predictor = xgb2sql.compile(model)
     assert predictor.verify(X).rows == predictor.drift(X, reference=X).rows == 300
+    assert xgb2sql.verify(model, X).rows == 300
     with pytest.raises(xgb2sql.Xgb2SqlError, match="given twice"):
         predictor.verify(X, data=X)
 
@@ -146,6 +147,7 @@ def test_inspect_shows_points_and_bands(model):
 def test_a_refusal_shows_only_the_users_lines(model):
     with pytest.raises(xgb2sql.Xgb2SqlError) as raised:
         xgb2sql.compile(model, threshold=2)
+    assert len(raised.traceback) == 1
     line, message = raised.value._render_traceback_()
     assert "threshold=2" in line and message.startswith("Xgb2SqlError: `threshold` is 2")
 

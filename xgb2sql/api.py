@@ -8,7 +8,7 @@ from typing import Any
 from xgb2sql.build.scorer import Compiled
 from xgb2sql.dbt.project import DbtChanges
 from xgb2sql.frontends import ModelSource, read
-from xgb2sql.options import FilePath, ModelOptions, SqlOptions
+from xgb2sql.options import Data, FilePath, ModelOptions, SqlOptions
 from xgb2sql.options.dbt import DBT_OPTIONS
 from xgb2sql.options.declaration import declared, takes
 from xgb2sql.options.model import CodeOptions
@@ -26,7 +26,7 @@ from xgb2sql.options.verification import (
     VerifyFirstOptions,
     VerifyOptions,
 )
-from xgb2sql.predictor import Predictor
+from xgb2sql.predictor import Predictor, with_rows
 from xgb2sql.reports.calibration.result import Calibration
 from xgb2sql.reports.drift.result import Drift
 from xgb2sql.reports.summary import Summary
@@ -78,11 +78,12 @@ def write_sql(model: ModelSource, path: FilePath, **options: Any) -> list[Path]:
 
 
 @takes(VerifyOptions, SqlOptions, ModelOptions, CodeOptions)
-def verify(model: ModelSource, **options: Any) -> Report:
+def verify(model: ModelSource, rows: Data = None, **options: Any) -> Report:
     """Run the SQL and compare every output column with the model's own predictions.
 
-    The rows are generated, unless you give `data`, or a `connection` with a `table`.
+    The rows are generated, unless you give `rows` or `data`, or a `connection` with a `table`.
     """
+    options = dict(with_rows(options, rows))
     predictor, rest = _split(model, options)
     return predictor.verify(**rest, data=options.get("data"), expected=options.get("expected"))
 

@@ -83,7 +83,7 @@ class Predictor:
         """What the SQL gives for these rows, as a pandas DataFrame with their index."""
         from xgb2sql.reports.scores import predictions
 
-        if (data := _with_rows(options, rows).get("data")) is None:
+        if (data := with_rows(options, rows).get("data")) is None:
             raise Xgb2SqlError("predict needs rows to score. Give it a data frame or a file.")
         self._note_class_weight()
         return predictions(self._job(options), data)
@@ -96,7 +96,7 @@ class Predictor:
         """
         from xgb2sql.verification.run import run
 
-        own = VerifyOptions.among(_with_rows(options, rows))
+        own = VerifyOptions.among(with_rows(options, rows))
         # Through a connection, the rows to check are part of each query's text.
         job, connected = self._job(options), own.connection is not None
         parts = laid_out(job, may_split=True, must_leave_room=connected)
@@ -134,7 +134,7 @@ class Predictor:
     def calibrate(self, rows: Data = None, **options: Any) -> Calibration:
         """Score `data`, or `table` through a `connection`. Compare predicted with actual rates."""
         self._note_class_weight()
-        own = CalibrationOptions.among(_with_rows(options, rows))
+        own = CalibrationOptions.among(with_rows(options, rows))
         return calibration.calibrate(self._job(options), own, self._compiled.files)
 
     @takes(CalibrationSqlOptions, QueryOptions)
@@ -146,7 +146,7 @@ class Predictor:
     @takes(DriftOptions, QueryOptions)
     def drift(self, rows: Data = None, **options: Any) -> Drift:
         """Compare `data`, or `table` through a `connection`, and its scores with `reference`."""
-        own = DriftOptions.among(_with_rows(options, rows))
+        own = DriftOptions.among(with_rows(options, rows))
         return compare(self._job(options), own, self._compiled.files)
 
     @takes(DriftSqlOptions, QueryOptions)
@@ -214,7 +214,7 @@ class Predictor:
             look_over(self._rows.data, job)
 
 
-def _with_rows(options: Mapping[str, Any], rows: Data) -> Mapping[str, Any]:
+def with_rows(options: Mapping[str, Any], rows: Data) -> Mapping[str, Any]:
     """`data` may come first and without its name, as `X` does in scikit-learn."""
     if rows is not None and options.get("data") is not None:
         raise Xgb2SqlError(f"The rows are given twice. Leave out {flag('data')}.")

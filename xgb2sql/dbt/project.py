@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
+from xgb2sql.common.display import Block, Result, Table
 from xgb2sql.common.errors import Xgb2SqlError, flag, note
 from xgb2sql.common.files import Destination, Kind, read_bytes, write_files
 from xgb2sql.dbt.profile import rendered
@@ -32,8 +33,8 @@ class File(NamedTuple):
     folded: bool = False  # too long to read in a code review
 
 
-@dataclass(frozen=True)
-class DbtChanges:
+@dataclass(frozen=True, repr=False)
+class DbtChanges(Result):
     """What `write_dbt` did, or with `check` would do. It is true if anything changed."""
 
     written: Sequence[Path]
@@ -42,6 +43,9 @@ class DbtChanges:
 
     def __bool__(self) -> bool:
         return bool(self.written or self.removed)
+
+    def _blocks(self) -> list[Block]:
+        return [Table([(state, path) for state, paths in vars(self).items() for path in paths])]
 
 
 class Project:

@@ -109,7 +109,11 @@ def takes(*groups: type[Options]) -> Callable[[Callable[P, T]], Callable[P, T]]:
         @functools.wraps(function)
         def checking(*arguments: Any, **given: Any) -> T:
             positional = {p.name: given.pop(p.name) for p in own if p.name in given}
-            return function(*arguments, **positional, **checked(given, options))
+            try:
+                return function(*arguments, **positional, **checked(given, options))
+            except Xgb2SqlError as error:
+                error.__traceback__ = None  # the message says it all, and our frames would bury it
+                raise
 
         keywords = [
             inspect.Parameter(name, rest.KEYWORD_ONLY, default=rest.empty if it.required else None)
