@@ -17,7 +17,7 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 import xgb2sql
 from tests import engines
-from tests.conftest import explaining
+from tests.conftest import explaining, on
 from tests.libraries import (
     BINARY,
     DOUBLES,
@@ -84,6 +84,13 @@ def test_every_kind_scores_and_verifies(duck, kind):
 @pytest.mark.parametrize("kind", ["ova", "linear"])
 def test_on_every_engine(engine, kind):
     assert_same(engine, fitted(kind), ROWS[columns_of(kind)])
+
+
+@on("duck", "postgres")
+@pytest.mark.parametrize("kind", [bool, int])
+def test_a_column_of_0_and_1_may_hold_booleans_or_numbers(engine, kind):
+    rows = TRAIN[["debt"]].assign(old=TRAIN.age > 50)
+    assert_same(engine, estimator().fit(rows, BINARY), rows.astype({"old": kind})[:50])
 
 
 @pytest.mark.usefixtures("compact")

@@ -10,12 +10,14 @@ Value: TypeAlias = float | str | None  # in a raw column
 
 EXACT_IN_A_DOUBLE = 2**53
 SPELLED_MISSING = {"nan", "<NA>"}  # what astype(str) and get_dummies make of a missing value
+EITHER = {"time": "date or timestamp", "flag": "number or boolean"}
 
 
 @dataclass(frozen=True, slots=True)
 class Column:
     name: str
-    kind: Literal["number", "boolean", "category", "text", "time"] = "number"
+    # A flag was 0 or 1 in training, and the model does not say whether as a boolean or a number.
+    kind: Literal["number", "boolean", "flag", "category", "text", "time"] = "number"
     labels: tuple[Label, ...] | None = None  # None if a category column holds codes
     may_lack_first: bool = False  # as after get_dummies with drop_first
     sought: tuple[str, ...] = ()  # in free text, the values that traced code looks for
@@ -53,7 +55,7 @@ class Column:
     @property
     def description(self) -> str:
         if self.kind != "category":
-            return "date or timestamp" if self.kind == "time" else self.kind
+            return EITHER.get(self.kind, self.kind)
         if self.labels is None:
             return "category code"
         if self.is_boolean or self.is_text:

@@ -49,7 +49,7 @@ class Library(NamedTuple):
 @dataclass(frozen=True, slots=True)
 class Feature:
     name: str
-    kind: Literal["number", "boolean", "category"] = "number"
+    kind: Literal["number", "boolean", "flag", "category"] = "number"  # as for a Column
     labels: tuple[Label, ...] | None = None  # by code; None if the column holds the codes
     precision: Precision = "float32"  # of a value when it meets a threshold
     missing: float | None = None  # a value that means missing, as NULL and NaN always do

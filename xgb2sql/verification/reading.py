@@ -50,7 +50,7 @@ def require_numbers(job: Job, values: Mapping[int, Sequence[Any]]) -> None:
     """An engine may cast to a number what the model cannot take, such as a date or a BIT."""
     for index, own in values.items():
         column = job.scorer.columns[index]
-        if column.kind in ("number", "boolean"):
+        if column.kind in ("number", "boolean", "flag"):
             try:
                 np.array(own, float)
             except (TypeError, ValueError) as error:

@@ -24,7 +24,7 @@ def read(content: bytes, origin: str, options: ModelOptions) -> Booster:
     except (*MALFORMED, RecursionError) as error:
         cause = f"it lacks {error}" if isinstance(error, KeyError) else str(error)[:200]
         raise Xgb2SqlError(
-            f"{origin} is damaged: {cause}. Copy it again, or save it anew with save_model."
+            f"{origin} is damaged: {cause}. Copy it again, or save it anew from LightGBM."
         ) from None
     return replace(booster, content=content)
 

@@ -15,7 +15,7 @@ from xgb2sql.frontends.lightgbm.objectives import resolve
 from xgb2sql.frontends.lightgbm.text import ModelText
 from xgb2sql.frontends.limits import within_limit
 from xgb2sql.frontends.source import ModelOracle, TrainedModel
-from xgb2sql.ir.model import Feature, Library, Link, Model, Tree
+from xgb2sql.ir.model import Below, Feature, Library, Link, Model, Tree
 from xgb2sql.ir.scorer import Scorer
 from xgb2sql.options import Data, ModelOptions
 from xgb2sql.passes.edit import scaled
@@ -71,6 +71,7 @@ class Booster(TrainedModel):
         roots = (trees.read_tree(block, features) for block in text.trees)
         own = tuple(Tree(root, n % outputs, n // outputs) for n, root in enumerate(roots))
         model = Model(objective, tuple(features), (0.0,) * outputs, own, library=LIBRARY)
+        model = _with_flags(model, header["feature_infos"].split(" "))
         factor = sigmoid / max(model.rounds, 1) if is_forest else sigmoid
         weight = text.parameters.get("scale_pos_weight", "1") if objective.binary else "1"
         return cls(
@@ -204,6 +205,18 @@ def _feature(name: str, labels: Labels | None, is_categorical: bool, kinds: set[
         )
     band = trees.ZERO if trees.ZERO_IS_MISSING in kinds else 0.0
     return Feature(name, precision="double", zero_band=band, had_gaps=kinds != {trees.NO_GAPS})
+
+
+def _with_flags(model: Model, infos: Sequence[str]) -> Model:
+    """A column of booleans shows only as one from 0 to 1, which is split nowhere but at 0."""
+
+    def is_flag(index: int) -> bool:
+        rules = model.rules.get(index, ())
+        at_zero = all(isinstance(rule, Below) and rule.threshold < 1e-30 for rule in rules)
+        return at_zero and infos[index] == "[0:1]" and model.features[index].kind == "number"
+
+    features = (replace(f, kind="flag") if is_flag(i) else f for i, f in enumerate(model.features))
+    return replace(model, features=tuple(features))
 
 
 def _given_labels(names: Sequence[str], options: ModelOptions) -> Mapping[int, Labels]:

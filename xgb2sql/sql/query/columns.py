@@ -22,7 +22,7 @@ def is_padded(column: Column) -> bool:
 
 def typed(column: Column, sql: str, dialect: Dialect) -> str:
     kind = value_type(column)
-    if column.is_boolean and dialect.read_boolean:
+    if (column.is_boolean or column.kind == "flag") and dialect.read_boolean:
         return dialect.read_boolean.format(sql)
     if is_padded(column) and dialect.padded_text:
         return dialect.padded_text.format(sql)
