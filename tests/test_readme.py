@@ -1,39 +1,94 @@
-"""The README's first screen does what it shows."""
+"""The README does what it shows, and so do the warehouses' pages, which go on from its example."""
 
 import re
 import shlex
+import sqlite3
+from contextlib import chdir, closing, redirect_stdout
+from io import StringIO
 from pathlib import Path
+from types import SimpleNamespace
+from unittest.mock import Mock
 
-import numpy as np
-import pandas as pd
+import duckdb
 import pyarrow as pa
-from xgboost import XGBClassifier
+import pytest
 
+import xgb2sql
 from tests.conftest import on
+from tests.manual import README, ROOT, assert_shows, blocks, commands, run_python
 from tests.zoo import assert_close, by_id
+from xgb2sql.sql.syntax.dialect import load_dialect
 
-README = (Path(__file__).parent.parent / "README.md").read_text()
+DIALECTS = sorted(path.stem for path in ROOT.glob("dialects/*.toml"))
+
+
+@pytest.fixture(scope="module")
+def first_example(tmp_path_factory):
+    [(_, code)], names = blocks(README, "python"), {"__name__": "__main__"}
+    with chdir(tmp_path_factory.mktemp("readme")), redirect_stdout(StringIO()) as printed:
+        run_python(code, names)
+    stored = duckdb.sql("SELECT * FROM churn_scores").df().to_dict("list")
+    duckdb.sql("DROP TABLE customers; DROP TABLE churn_scores")  # from DuckDB's shared connection
+    X, model = names["features"](names["raw"]), names["model"]
+    expected = {"probability": model.predict_proba(X)[:, 1], "predicted_class": model.predict(X)}
+    return SimpleNamespace(**names, printed=printed.getvalue(), stored=stored, expected=expected)
+
+
+@pytest.fixture
+def example(first_example, cli):
+    """In a folder with the files that the pages name."""
+    first_example.predictor.save("churn.json")
+    Path("dbt_project.yml").write_text("name: shop")
+    return first_example
+
+
+def customers(example):
+    raw = example.raw
+    return pa.table({"id": raw.index, **{name: list(raw[name]) for name in raw}})
+
+
+def test_the_first_example_scores_a_table(example):
+    (_, output), (_, sql) = blocks(README, "text", "sql")
+    assert_shows(output, example.printed)
+    assert_shows(sql, example.sql)
+    assert_close(by_id(example.stored), example.expected)
 
 
 @on("postgres")
-def test_from_a_fitted_model_to_a_scored_table(engine, cli, capsys):
-    rng, count = np.random.default_rng(0), 2_000
-    raw = pd.DataFrame({"months": rng.integers(1, 72, count)})
-    raw["plan"] = rng.choice(["basic", "family", "pro"], count)
-    raw[["debt", "income"]] = rng.uniform(0, 100, (count, 2))
-    _, python, sql, shell, *_ = re.findall(r"(?s)```\w+\n(.*?)```", README)
-    exec(python.partition("predictor =")[0], names := {})
-    X = names["features"](raw)
-    risk = X.plan_basic * 2 - X.months / 25 + (X.burden > 1) * 2 + rng.logistic(size=count)
-    model = XGBClassifier(n_estimators=3, max_depth=1, learning_rate=1).fit(X, risk > 0)
-
-    exec(python, {"model": model, "raw": raw})
-    printed = " ".join(capsys.readouterr().out.split())
-    assert "OK" in printed
-    assert re.search(".*".join(re.escape(" ".join(x.split())) for x in sql.split("...")), printed)
-
-    engine.load("customers", pa.table({"id": raw.index, **{name: list(raw[name]) for name in raw}}))
-    assert cli(*shlex.split(shell.replace("\\\n", "").split("&&")[0])[1:]).exit_code == 0
+def test_the_nightly_command(engine, example, cli):
+    [arguments] = [found for _, shell in blocks(README, "sh") for found in commands(shell)]
+    assert cli(*arguments).exit_code == 0
+    engine.load("customers", customers(example))
     engine.run(Path("churn.sql").read_text())
-    expected = {"probability": model.predict_proba(X)[:, 1], "predicted_class": model.predict(X)}
-    assert_close(by_id(engine.run("TABLE churn_scores")), expected)
+    assert_close(by_id(engine.run("TABLE churn_scores")), example.expected)
+
+
+def test_the_table_of_commands(example, cli):
+    example.predictor.save("new.json")
+    for name in "train", "test", "today":
+        example.raw.assign(left=example.left).to_csv(f"{name}.csv", index=False)
+    with closing(sqlite3.connect("shop.db")) as shop:
+        example.raw.to_sql("customers", shop)
+    lines = re.findall(r"(?m)\| `(.*churn\.json.*)` \|$", README.read_text())
+    assert lines
+    for line in lines:
+        result = cli(*shlex.split(line.replace("URL", "sqlite:///shop.db")))
+        assert result.exit_code == 0, (line, result.output)
+
+
+@pytest.mark.parametrize("dialect", DIALECTS)
+def test_a_warehouses_page_writes_its_sql(dialect, example, cli):
+    """Nothing here connects. tests/test_connections.py and tests/test_nightly.py run such SQL."""
+    page, client = ROOT / f"docs/warehouses/{dialect}.md", Mock()
+    for _, shell in blocks(page, "sh"):
+        for arguments in commands(shell):
+            if "--connection" not in arguments:
+                result = cli(*arguments)
+                assert result.exit_code == 0, (arguments, result.output)
+    for _, code in blocks(page, "python"):
+        if ".verify(" not in code:
+            run_python(code, {"xgb2sql": xgb2sql, "connection": client, "spark": client})
+    assert f"for {load_dialect(dialect).title}." in Path("query.sql").read_text()
+    written = "".join(path.read_text() for path in Path().glob("churn*/**/*.sql"))
+    written += "".join(path.read_text() for path in Path().glob("churn.sql"))
+    assert "churn_scores" in written + str(client.mock_calls)
