@@ -47,6 +47,17 @@ def customers(example):
     return pa.table({"id": raw.index, **{name: list(raw[name]) for name in raw}})
 
 
+def write_files_of(dialect, cli):
+    """Runs those commands of the warehouse's page that need no connection. Returns the page."""
+    page = ROOT / f"docs/warehouses/{dialect}.md"
+    for _, shell in blocks(page, "sh"):
+        for arguments in commands(shell):
+            if "--connection" not in arguments:
+                result = cli(*arguments)
+                assert result.exit_code == 0, (arguments, result.output)
+    return page
+
+
 def test_the_first_example_scores_a_table(example):
     (_, output), (_, sql) = blocks(README, "text", "sql")
     assert_shows(output, example.printed)
@@ -61,6 +72,24 @@ def test_the_nightly_command(engine, example, cli):
     engine.load("customers", customers(example))
     engine.run(Path("churn.sql").read_text())
     assert_close(by_id(engine.run("TABLE churn_scores")), example.expected)
+
+
+@on("duck", "sqlite", "postgres")
+def test_the_nightly_table_of_a_warehouses_page(engine, example, cli):
+    write_files_of(engine.dialect, cli)
+    engine.load("customers", customers(example))
+    engine.run(Path("churn.sql").read_text())
+    assert_close(by_id(engine.run("SELECT * FROM churn_scores")), example.expected)
+
+
+@on("postgres")
+def test_the_call_of_the_postgres_function(engine, example, cli):
+    [(_, call)] = blocks(write_files_of("postgres", cli), "sql")
+    engine.run(Path("function.sql").read_text())
+    rows = example.raw.astype({"income": float})
+    rows.loc[0] = {"months": 3, "debt": 40, "income": float("nan"), "plan": "pro"}
+    expected = example.model.predict_proba(example.features(rows))[:1, 1]
+    assert engine.run(call)["probability"] == pytest.approx(expected, abs=1e-6)
 
 
 def test_the_table_of_commands(example, cli):
@@ -79,12 +108,7 @@ def test_the_table_of_commands(example, cli):
 @pytest.mark.parametrize("dialect", DIALECTS)
 def test_a_warehouses_page_writes_its_sql(dialect, example, cli):
     """Nothing here connects. tests/test_connections.py and tests/test_nightly.py run such SQL."""
-    page, client = ROOT / f"docs/warehouses/{dialect}.md", Mock()
-    for _, shell in blocks(page, "sh"):
-        for arguments in commands(shell):
-            if "--connection" not in arguments:
-                result = cli(*arguments)
-                assert result.exit_code == 0, (arguments, result.output)
+    page, client = write_files_of(dialect, cli), Mock()
     for _, code in blocks(page, "python"):
         if ".verify(" not in code:
             run_python(code, {"xgb2sql": xgb2sql, "connection": client, "spark": client})
