@@ -12,6 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import make_column_transformer
+from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
@@ -241,6 +242,62 @@ def test_labels_that_could_be_those_of_either_column(duck):
         xgb2sql.compile(model)
     for told in {"data": rows}, {"categories": {"size": [10, 20, 30]}}:
         assert_same(duck, model, rows, xgb2sql.compile(model, **told))
+
+
+def zones(ordered):
+    """The last zone never occurs, so that the list of zones fits the numbers of children best."""
+    rng = np.random.default_rng(0)
+    zone = pd.Categorical(rng.choice([1, 2, 3, 4], 500), [1, 2, 3, 4, 5], ordered)
+    rows = pd.DataFrame({"own children": rng.integers(0, 5, 500), "zone": zone})
+    y = rng.normal(size=500) + rows["own children"].to_numpy() + 3 * (zone == 2)
+    return rows, y
+
+
+@pytest.mark.parametrize("ordered", [False, True])
+def test_a_frame_settles_labels_and_spaces_and_they_are_saved(duck, tmp_path, ordered):
+    rows, y = zones(ordered)
+    model = estimator(y).fit(rows, y)
+    search = GridSearchCV(estimator(y), {}, cv=2).fit(rows, y)
+    for whole in model, search, [model.booster_] * 2:
+        with pytest.raises(Xgb2SqlError, match=r"LightGBM.* 'own_children', 'zone'"):
+            xgb2sql.compile(whole)
+        xgb2sql.compile(whole, data=rows).save(tmp_path / "saved.json")
+        assert_same(duck, model, rows, xgb2sql.compile(tmp_path / "saved.json"))
+
+
+def test_own_code_settles_labels_and_keeps_its_objects(duck):
+    rows, y = zones(ordered=True)
+    model, raw, scaler = estimator(y).fit(rows, y), rows.astype(int), StandardScaler().fit([[7]])
+
+    def prepare(table):
+        scaler.fit(table)
+        return table.astype({"zone": rows.zone.dtype})
+
+    found = run(duck, xgb2sql.compile(model, prepare=prepare, data=raw), raw)
+    np.testing.assert_allclose(found["prediction"], model.predict(rows), DOUBLES)
+    assert scaler.mean_.tolist() == [7]
+
+
+def test_a_sparse_matrix_keeps_the_numbers_next_to_zero(duck):
+    steps = (OneHotEncoder(handle_unknown="ignore"), ["job"]), ("passthrough", NUMBERS)
+    model = make_pipeline(make_column_transformer(*steps, sparse_threshold=1), estimator(SIGNAL))
+    predictor = xgb2sql.compile(model.fit(TRAIN, SIGNAL))
+    assert "e-35" in predictor.sql()
+    assert_same(duck, model, ROWS, predictor)
+    assert predictor.verify().ok
+
+
+def test_where_predict_does_more_than_the_file_says(duck):
+    with pytest.raises(Xgb2SqlError, match="pred_early_stop=False"):
+        xgb2sql.compile(estimator(pred_early_stop=True).fit(TRAIN, BINARY))
+    seconds = TRAIN[["age"]].to_numpy(int) * 1001 + 1_700_000_000
+    with pytest.warns(Note, match="rounds an array of integers to float32.* 'Column_0'"):
+        xgb2sql.compile(estimator().fit(seconds, BINARY))
+    with pytest.warns(Note, match="0.5 times the init_score"):
+        predictor = xgb2sql.compile(fitted("binary"), offset="0.5 * age / 50")
+    raw = fitted("binary").predict(ROWS, raw_score=True) + ROWS.age / 50
+    found = np.array(run(duck, predictor, ROWS)["probability"], float)
+    np.testing.assert_allclose(found, 1 / (1 + np.exp(-0.5 * raw)), DOUBLES)
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,8 @@
 import json
 import subprocess
 import sys
-from functools import cache
+import warnings
+from functools import cache, partial
 
 import lightgbm
 import numpy as np
@@ -101,6 +102,11 @@ MODELS = {
         CalibratedClassifierCV(e.RandomForestClassifier(**SMALL), cv=2),
         BINARY,
         NUMBERS,
+    ),
+    "calibrated_one_vs_rest": (
+        CalibratedClassifierCV(OneVsRestClassifier(lm.LogisticRegression()), cv=2),
+        THREE,
+        WHOLE,
     ),
     "voting": (
         prepared(e.VotingClassifier(three_libraries(), voting="soft", weights=[1, 2, 3, 0.5])),
@@ -286,6 +292,60 @@ def test_the_folds_of_lightgbms_cv_are_averaged(duck):
     np.testing.assert_allclose(found, expected, DOUBLES)
 
 
+@pytest.mark.parametrize(
+    "model", [lightgbm.LGBMRegressor(**LIGHT), e.HistGradientBoostingRegressor(**HIST)]
+)
+def test_folds_that_know_different_labels(duck, model):
+    kept = (TRAIN.job != "blue collar").to_numpy()
+    fewer = TRAIN[kept].assign(job=TRAIN.job[kept].cat.remove_unused_categories())
+    folds = [clone(model).fit(TRAIN, SIGNAL), clone(model).fit(fewer, SIGNAL[kept])]
+    expected = np.mean([fold.predict(ROWS) for fold in folds], axis=0)
+    for order in folds, folds[::-1]:
+        found = run(duck, xgb2sql.compile(order), ROWS)["prediction"]
+        np.testing.assert_allclose(found, expected, DOUBLES)
+
+
+def test_a_category_for_one_model_and_a_number_for_another(duck):
+    trees = e.HistGradientBoostingRegressor(categorical_features=["age"], **HIST)
+    model = e.VotingRegressor([("r", lm.Ridge()), ("t", trees)]).fit(TRAIN[WHOLE], SIGNAL)
+    assert_same(duck, model, ROWS[WHOLE].assign(age=ROWS.age + ROWS.index % 2 * 100))
+    model.set_params(t=lightgbm.LGBMRegressor(**LIGHT))
+    rows = TRAIN[WHOLE].astype({"age": "category"})
+    with pytest.raises(Xgb2SqlError, match="'age' is taken both as a category and as a number"):
+        xgb2sql.compile(model.fit(rows, SIGNAL), data=rows)
+
+
+def test_a_category_that_was_always_missing(duck):
+    model = e.HistGradientBoostingRegressor(**HIST)
+    model.fit(TRAIN.assign(note=pd.Categorical([None] * len(TRAIN))), SIGNAL)
+    assert_same(duck, model, ROWS.assign(note=pd.Categorical(["new"] * len(ROWS))))
+
+
+def test_a_linear_model_of_narrow_types(duck):
+    rows = TRAIN[WHOLE].astype({"age": "int8", "debt": "float32"})
+    model = lm.LogisticRegression().fit(TRAIN[WHOLE], BINARY)
+    assert_same(duck, model, rows, predictor := xgb2sql.compile(model, data=rows))
+    assert predictor.verify().ok
+
+
+@pytest.mark.parametrize("dummies", [pd.get_dummies, partial(pd.get_dummies, drop_first=True)])
+def test_get_dummies_itself_in_front_of_a_linear_model(duck, dummies):
+    rows = TRAIN.drop(columns="income")
+    model = lm.Ridge().fit(dummies(rows), SIGNAL)
+    found = run(duck, xgb2sql.compile(model, prepare=dummies, data=rows), rows)["prediction"]
+    np.testing.assert_allclose(found, model.predict(dummies(rows)), DOUBLES)
+
+
+def test_one_vs_rest_where_no_tree_claims_a_row(duck):
+    model = OneVsRestClassifier(DecisionTreeClassifier(random_state=0)).fit(TRAIN[WHOLE], THREE)
+    with warnings.catch_warnings(action="ignore"):
+        expected = model.predict_proba(rows := ROWS[WHOLE][11:])
+        found = run(duck, xgb2sql.compile(model), rows)
+    assert (np.nansum(expected, axis=1) == 0).any()
+    scores = np.array([found[f"probability_{label}"] for label in range(3)], float)
+    np.testing.assert_allclose(scores.T, expected, DOUBLES)
+
+
 def test_a_saved_model_needs_no_library(tmp_path):
     xgb2sql.compile(fitted("voting")).save(path := tmp_path / "saved.json")
     assert json.loads(path.read_text())["xgb2sql_predictor"] == 2
@@ -337,6 +397,8 @@ def test_what_else_is_refused():
         (fitted("stacking"), {"reasons": 1}, "An ensemble has no one margin"),
         (fitted("logistic"), {"reasons": 1}, "a linear model has no exact SHAP values"),
         (fitted("logistic"), {"offset": "age"}, "takes no base_margin"),
+        (fitted("softmax"), {"dummies": "job"}, "give the code that makes the dummies"),
+        (fitted("voting_regression"), {"transform": "exp"}, "TransformedTargetRegressor around"),
     ):
         with pytest.raises(Xgb2SqlError, match=message):
             xgb2sql.to_sql(model, **options)

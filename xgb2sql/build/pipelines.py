@@ -14,7 +14,7 @@ from xgb2sql.options import ModelOptions
 from xgb2sql.passes.edit import side_by_side
 
 KNOWN_TO_A_PIPELINE = (
-    *("dummies", "categories", "category_codes", "missing", "iterations"),
+    *("categories", "category_codes", "missing", "iterations"),
     *("objective", "base_score", "num_class", "num_parallel_tree"),
 )
 
@@ -85,10 +85,21 @@ def _check_options(origin: Origin, pipeline: Pipeline, options: ModelOptions) ->
         for key in KNOWN_TO_A_PIPELINE
         if repr(getattr(options, key)) != repr(getattr(settled, key))
     ]
-    if given := differing + ["dummies"] * bool(options.dummies):
+    if options.dummies:
+        raise Xgb2SqlError(
+            f"{flag('dummies')} is for a bare model of XGBoost or LightGBM. For any other, give "
+            f"the code that makes the dummies as {flag('prepare')}."
+        )
+    if differing:
         holder = "the Python code" if pipeline.is_bare else f"a {pipeline.kind}"
         raise Xgb2SqlError(
-            f"{flag(given[0])} is for a bare model, and {holder} settles that itself. Leave it out."
+            f"{flag(differing[0])} is for a bare model of XGBoost or LightGBM, and {holder} "
+            "settles that itself. Leave it out."
+        )
+    if options.transform and pipeline.ensemble and not pipeline.ensemble.classifies:
+        raise Xgb2SqlError(
+            f"{flag('transform')} could come before or after the models are joined. Say which, "
+            "with a TransformedTargetRegressor around each or around all."
         )
     if origin.recording:
         stored = origin.options

@@ -14,7 +14,7 @@ from xgb2sql.common.files import Kind
 from xgb2sql.common.json_files import MALFORMED, as_text, parse_json
 from xgb2sql.frontends import libraries
 from xgb2sql.frontends.recorded import RecordedOracle
-from xgb2sql.frontends.source import Origin, Pipeline, Recording, TrainedModel
+from xgb2sql.frontends.source import Origin, Pipeline, Recording, Shown, TrainedModel
 from xgb2sql.ir.columns import Column
 from xgb2sql.ir.fingerprint import fingerprint
 from xgb2sql.ir.formulas import Formulas, Preparation, from_spelling, spelled
@@ -90,6 +90,8 @@ def _origin(document: dict[str, Any], origin: str, given: ModelOptions) -> Origi
 def _read_model(model: dict[str, Any], origin: str, options: ModelOptions) -> TrainedModel:
     content = model["text"].encode() if "text" in model else base64.b64decode(model["base64"])
     trained = libraries.read_saved(content, f"The model in {origin}", options)
+    if "shown" in model:
+        trained = trained.as_shown(Shown(**model["shown"]))
     return replace(
         trained,
         model=trained.model.with_missing(model["missing"]),
@@ -191,7 +193,8 @@ def _model(trained: TrainedModel) -> dict[str, Any]:
         content = {"text": trained.content.decode()}
     except UnicodeDecodeError:
         content = {"base64": base64.b64encode(trained.content).decode()}
-    known = {"missing": trained.model.missing, "classes": trained.classes}
+    known: dict[str, Any] = {"missing": trained.model.missing, "classes": trained.classes}
+    known |= {"shown": trained.shown._asdict()} if trained.shown else {}
     return known | {"stops_at_best": trained.stops_at_best} | content
 
 

@@ -75,6 +75,14 @@ class ModelOracle(Oracle, Protocol):
     def explain_features(self, features: "Array", offset: "Array | None" = None) -> "Array": ...
 
 
+class Shown(NamedTuple):
+    """What the user's rows or code showed of a model's features, and its file does not."""
+
+    names: Sequence[str]
+    categories: Sequence[int] | None = None  # the positions of pandas' categories
+    is_sparse: bool = False
+
+
 @dataclass(frozen=True, kw_only=True)
 class TrainedModel(ABC):
     """A model, with all else that its file or object tells. Each library has a subclass."""
@@ -88,6 +96,7 @@ class TrainedModel(ABC):
     classes: tuple[Label, ...] | None = None
     cut: Cut = field(default_factory=Cut)
     margin_scale: float = 1.0  # our margin over the library's raw score, so that it is a log-odds
+    shown: Shown | None = None
 
     takes_base_margin: ClassVar[bool] = False  # as a keyword of its estimators' predict
 
@@ -168,6 +177,14 @@ class TrainedModel(ABC):
 
     def labelled_by(self, data: Data, options: ModelOptions) -> Self:
         """With the labels that the file lacks taken from the user's rows, where they show them."""
+        return self
+
+    def fed_by(self, features: Callable[[], Any], is_sparse: bool) -> Self:
+        """The same for a model behind other code. `features` runs that on the user's rows."""
+        return self
+
+    def as_shown(self, shown: Shown) -> Self:
+        """Read again with this knowledge, which a saved predictor holds beside the file."""
         return self
 
     def lacking_labels(self, model: Model) -> dict[int, str]:

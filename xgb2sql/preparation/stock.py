@@ -84,7 +84,8 @@ def _model_inputs(
             known = [
                 name for other in members if not other.steps for name in other.feature_names or ()
             ]
-            names = member.names_among([*shown, *sorted(known, key=lambda name: " " in name)])
+            # The last spelling wins: the user's own, or else one that has kept its spaces.
+            names = member.names_among([*sorted(known, key=lambda name: " " in name), *shown])
             graph.start(table, names, len(member.model.features))
             _require_same_columns(graph, member, names)
         yield ModelInput(member, table)

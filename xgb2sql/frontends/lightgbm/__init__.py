@@ -41,6 +41,11 @@ def read_live(source: Any, options: ModelOptions) -> Booster:
     """Like its own predict, it stops at the best iteration unless the options ask for more."""
     if is_estimator(source) and not source.__sklearn_is_fitted__():
         raise Xgb2SqlError(f"The {type(source).__name__} is not fitted. Call fit first.")
+    if is_estimator(source) and source.get_params().get("pred_early_stop"):
+        raise Xgb2SqlError(
+            "With pred_early_stop, predict skips trees for some rows, and the SQL would add them "
+            "all. Call set_params(pred_early_stop=False) first."
+        )
     live = source.booster_ if is_estimator(source) else source
     text = live.model_to_string(num_iteration=None if options.iterations in (None, "best") else -1)
     booster = read(text.encode(), "The Booster", options)

@@ -2,20 +2,21 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
-from xgb2sql.common.errors import Xgb2SqlError, flag
+from xgb2sql.common.errors import Xgb2SqlError, flag, note
 from xgb2sql.common.text import listed, suggest
 from xgb2sql.frontends.categories import as_labels, how_to_give_labels, load_categories
 from xgb2sql.frontends.lightgbm import trees
-from xgb2sql.frontends.lightgbm.labels import Labels, Seen, pairings
+from xgb2sql.frontends.lightgbm.labels import Evidence, Labels, pairings
 from xgb2sql.frontends.lightgbm.objectives import resolve
 from xgb2sql.frontends.lightgbm.text import ModelText
 from xgb2sql.frontends.limits import within_limit
-from xgb2sql.frontends.source import ModelOracle, TrainedModel
-from xgb2sql.ir.model import Below, Feature, Library, Link, Model, Tree
+from xgb2sql.frontends.source import ModelOracle, Shown, TrainedModel
+from xgb2sql.ir import float32
+from xgb2sql.ir.model import Below, Feature, Library, Link, Model, Objective, Tree
 from xgb2sql.ir.scorer import Scorer
 from xgb2sql.options import Data, ModelOptions
 from xgb2sql.passes.edit import scaled
@@ -36,18 +37,19 @@ RELEASES = {"v2": "2.x", "v3": "2.3 to 3.x", "v4": "4.x"}  # by the version of t
 @dataclass(frozen=True, kw_only=True)
 class Booster(TrainedModel):
     text: ModelText
+    options: ModelOptions  # those that it was read with
     in_doubt: frozenset[int]  # the features that may have labels, if the file would only say which
     live: Any = None  # the user's own Booster
 
     @classmethod
-    def of(cls, text: ModelText, options: ModelOptions) -> Self:
+    def of(cls, text: ModelText, options: ModelOptions, shown: Shown | None = None) -> Self:
         header = text.header
         if header["version"] not in RELEASES:
             raise Xgb2SqlError(
                 f"This LightGBM model has the format {header['version'][:20]!r}, and xgb2sql reads "
                 f"{listed(RELEASES)}. Upgrade xgb2sql."
             )
-        objective, sigmoid = resolve(header.get("objective", "custom"))
+        objective, sigmoid = _objective(text)
         outputs = within_limit(int(header["num_tree_per_iteration"]), "outputs")
         is_multiclass = objective.classifies and not objective.binary
         if outputs < 1 or len(text.trees) % outputs or outputs != int(header["num_class"]):
@@ -63,12 +65,9 @@ class Booster(TrainedModel):
 
         names = header["feature_names"].split(" ")
         has_names = names != list(map(LIBRARY.unnamed.format, range(len(names))))
-        given = options.feature_names
-        features, in_doubt = _features(
-            text, given if given and len(given) == len(names) else names, options
-        )
-        features = [replace(f, name=name) for f, name in zip(features, names, strict=True)]
-        roots = (trees.read_tree(block, features) for block in text.trees)
+        features, in_doubt = _features(text, options, shown)
+        zero = 0.0 if shown and shown.is_sparse else trees.ZERO
+        roots = (trees.read_tree(block, features, zero) for block in text.trees)
         own = tuple(Tree(root, n % outputs, n // outputs) for n, root in enumerate(roots))
         model = Model(objective, tuple(features), (0.0,) * outputs, own, library=LIBRARY)
         model = _with_flags(model, header["feature_infos"].split(" "))
@@ -80,8 +79,10 @@ class Booster(TrainedModel):
             class_weight=float(weight),
             margin_scale=factor,
             text=text,
+            options=options,
             in_doubt=in_doubt,
-        ).named(given)
+            shown=shown,
+        ).named(options.feature_names or (shown.names if shown and has_names else None))
 
     @property
     def version(self) -> str:
@@ -106,19 +107,35 @@ class Booster(TrainedModel):
         return self.margin_scale * self.model.rounds / used.rounds if is_cut else self.margin_scale
 
     def labelled_by(self, data: Data, options: ModelOptions) -> Self:
-        """A frame shows where the spaces in names were, and which columns are categories."""
-        if not hasattr(data, "select_dtypes"):
+        """A table shows where the spaces in names were, and which columns are categories."""
+        columns = getattr(data, "column_names", getattr(data, "columns", ()))
+        spelled = {LIBRARY.stored_name(name): str(name) for name in columns}
+        own = [feature.name for feature in self.model.features]
+        names, categories = [spelled.get(name, name) for name in own], None
+        if self.text.label_lists and hasattr(data, "select_dtypes"):
+            labelled = set(map(str, data.select_dtypes("category")))
+            found = [index for index, name in enumerate(names) if name in labelled]
+            categories = found if len(found) == len(self.text.label_lists) else None
+        return self.as_shown(Shown(names, categories)) if categories or names != own else self
+
+    def fed_by(self, features: Callable[[], Any], is_sparse: bool) -> Self:
+        if rounding := self._on_rounding():
+            note(rounding)
+        if is_sparse:
+            return self.as_shown(Shown([f.name for f in self.model.features], is_sparse=True))
+        if not self.in_doubt or not self.text.label_lists:
             return self
-        columns = {LIBRARY.stored_name(name): str(name) for name in data}
-        names = [columns.get(f.name, f.name) for f in self.model.features]
-        shown = set(map(str, data.select_dtypes("category")))
-        labelled, lists = [name for name in names if name in shown], self.text.label_lists or []
-        if not self.in_doubt or len(labelled) != len(lists) or not lists:
-            return self.named(names) if self.has_names else self
-        labels = {name: own for name, own in zip(labelled, lists, strict=True) if own}
-        known = replace(options, feature_names=names, categories=options.categories or labels)
-        again = self.of(self.text, known)
-        return replace(self, model=again.model, in_doubt=again.in_doubt)
+        known = self.labelled_by(features(), self.options)
+        if lacking := known.lacking_labels(known.model).values():
+            raise Xgb2SqlError(
+                f"LightGBM does not record which of {listed(lacking)} were categories. Pass some "
+                f"rows as {flag('data')}, in a pandas frame with the types of training."
+            )
+        return known
+
+    def as_shown(self, shown: Shown) -> Self:
+        again = self.of(self.text, self.options, shown)
+        return replace(again, content=self.content, live=self.live, classes=self.classes)
 
     def lacking_labels(self, model: Model) -> dict[int, str]:
         return {index: f.name for index, f in model.used.items() if index in self.in_doubt}
@@ -152,6 +169,29 @@ class Booster(TrainedModel):
                 "is_unbalance distorts this model's probabilities. To correct them, pass "
                 f"{flag('train_rate', 0.5)} and the real share of positives as {flag('true_rate')}."
             )
+        if scorer.offset is not None and (sigmoid := _objective(self.text)[1]) != 1:
+            yield (
+                f"{flag('offset')} is added to the log-odds, which sigmoid={sigmoid:g} has already "
+                f"scaled. So give it as {sigmoid:g} times the init_score."
+            )
+        if rounding := self._on_rounding():
+            yield rounding
+
+    def _on_rounding(self) -> str | None:
+        """An array of integers leaves a trace: all ranges are whole, and end on a float32."""
+        ends = [
+            [float(end) for end in info.strip("[]").split(":")] if info.startswith("[") else [0.0]
+            for info in self.text.header["feature_infos"].split(" ")
+        ]
+        was_array = self.text.header["feature_names"].startswith(LIBRARY.unnamed.format(0))
+        fit = all(x.is_integer() and x == float32.rounded(x) for own in ends for x in own)
+        large = [f.name for i, f in self.model.used.items() if max(map(abs, ends[i])) > 2**24]
+        if not (was_array and fit and large):
+            return None
+        return (
+            "LightGBM rounds an array of integers to float32, which changes the large values of "
+            f"{listed(large)}. The SQL does not round, so it gives what predict does on float64."
+        )
 
     def oracle(self, scorer: Scorer) -> ModelOracle:
         from xgb2sql.frontends.lightgbm.oracle import BoosterOracle  # LightGBM is optional
@@ -162,14 +202,19 @@ class Booster(TrainedModel):
         return estimator.predict(features, raw_score=True) * self.margin_scale
 
 
+def _objective(text: ModelText) -> tuple[Objective, float]:
+    return resolve(text.header.get("objective", "custom"))
+
+
 def _features(
-    text: ModelText, names: Sequence[str], options: ModelOptions
+    text: ModelText, options: ModelOptions, shown: Shown | None
 ) -> tuple[list[Feature], frozenset[int]]:
     """The features, and the positions of those whose labels are in doubt."""
+    names = text.header["feature_names"].split(" ")
     infos = text.header["feature_infos"].split(" ")
     if not len(names) == len(infos) == int(text.header["max_feature_idx"]) + 1:
         raise ValueError("its lists of features disagree")
-    if len(set(text.header["feature_names"].split(" "))) != len(names):
+    if len(set(names)) != len(names):
         raise ValueError("two features have the same name")
     kinds, categorical = defaultdict[int, set[int]](set), set[int]()
     for block in text.trees:
@@ -177,10 +222,14 @@ def _features(
             kinds[decision.feature].add(decision.missing)
             categorical |= {decision.feature} if decision.is_categorical else set()
     declared = set(text.parameters.get("categorical_feature", "").split(","))
-    seen = [Seen.of(info, i in categorical or str(i) in declared) for i, info in enumerate(infos)]
+    seen = [Evidence.of(x, i in categorical or str(i) in declared) for i, x in enumerate(infos)]
 
-    given, lists = _given_labels(names, options), text.label_lists
-    ways = None if lists is None else pairings(seen, list(map(tuple, lists)), given)
+    given, lists = _given_labels(names, options), list(map(tuple, text.label_lists or ()))
+    ways: dict[int, set[Labels | None]] | None = None  # the labels that each feature may have
+    if shown and shown.categories:
+        ways = {index: {own} for index, own in zip(shown.categories, lists, strict=True)}
+    elif text.label_lists is not None:
+        ways = pairings(seen, lists, given)
     features, in_doubt = [], set()
     for index, (name, own) in enumerate(zip(names, seen, strict=True)):
         labels = given.get(index)
@@ -220,6 +269,8 @@ def _with_flags(model: Model, infos: Sequence[str]) -> Model:
 
 
 def _given_labels(names: Sequence[str], options: ModelOptions) -> Mapping[int, Labels]:
+    if options.feature_names and len(options.feature_names) == len(names):
+        names = options.feature_names
     positions = {LIBRARY.stored_name(name): index for index, name in enumerate(names)}
     given = {}
     for name, labels in load_categories(options.categories).items():

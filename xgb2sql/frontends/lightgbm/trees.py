@@ -36,7 +36,8 @@ def decisions_of(block: Mapping[str, str], features: int) -> list[Decision]:
     return found
 
 
-def read_tree(block: Mapping[str, str], features: Sequence[Feature]) -> Node:
+def read_tree(block: Mapping[str, str], features: Sequence[Feature], zero: float) -> Node:
+    """Values within `zero` of 0 become 0 first. Those of a sparse matrix stay as they are."""
     decisions = decisions_of(block, len(features))
     count = len(decisions)
     lefts, rights = (_array(block, key, int, count) for key in ("left_child", "right_child"))
@@ -58,7 +59,7 @@ def read_tree(block: Mapping[str, str], features: Sequence[Feature]) -> Node:
                 raise ValueError("a split has a set of categories that does not exist")
             rule, swaps = _by_category(decision, sets[int(threshold)], features)
         else:
-            rule, swaps = _by_threshold(decision, threshold, features[decision.feature])
+            rule, swaps = _by_threshold(decision, threshold, features[decision.feature], zero)
         left, right = (rights[number], lefts[number]) if swaps else (lefts[number], rights[number])
         weights = covers[number], covers[left], covers[right]
         return Split(rule, node(left, level + 1), node(right, level + 1), weights)
@@ -79,7 +80,9 @@ def _by_category(
     return Among(decision.feature, codes, missing_left=True), True
 
 
-def _by_threshold(decision: Decision, threshold: float, feature: Feature) -> tuple[Rule, bool]:
+def _by_threshold(
+    decision: Decision, threshold: float, feature: Feature, zero: float
+) -> tuple[Rule, bool]:
     """The rule for `x <= threshold`, and whether the sides swap."""
     if math.isnan(threshold):
         raise ValueError("a threshold is NaN")
@@ -94,9 +97,9 @@ def _by_threshold(decision: Decision, threshold: float, feature: Feature) -> tup
         raise ValueError(f"{feature.name!r} is split both as a number and as a category")
     if threshold == math.inf:
         return Below(decision.feature, -math.inf, not missing_left), True
-    if -ZERO <= threshold < 0:
-        return Below(decision.feature, -ZERO, missing_left), False
-    last_left = max(threshold, ZERO) if threshold >= 0 else threshold
+    if -zero <= threshold < 0:
+        return Below(decision.feature, -zero, missing_left), False
+    last_left = max(threshold, zero) if threshold >= 0 else threshold
     return Below(decision.feature, math.nextafter(last_left, math.inf), missing_left), False
 
 

@@ -39,10 +39,11 @@ def read(
             f"Pipelines need scikit-learn 1.6 or later, and this is {sklearn.__version__}. "
             "Upgrade it, and fit again."
         )
-    front, unwrapper = _steps_in(code.prepare), Unwrapper(read_estimator)
+    front, unwrapper = _steps_in(code.prepare), Unwrapper(read_estimator, data)
     with quietly():
         fitted = Average(fitted) if isinstance(fitted, list) else fitted
         if bare:
+            bare = unwrapper.behind(front, bare)
             # Options may change what the model predicts, and then its own predict cannot judge.
             is_as_fitted = (
                 hasattr(fitted, "get_params") and options.missing is options.iterations is None

@@ -15,9 +15,8 @@ class BareModel:
     """A Booster or a model file, with the methods of an estimator."""
 
     def __init__(self, trained: TrainedModel) -> None:
-        self.trained, model = trained, trained.configured(ModelOptions())
-        trained.require_labels(model)
-        self._oracle = trained.oracle(Scorer(model, ()))
+        self.trained = trained
+        self._oracle = trained.oracle(Scorer(trained.configured(ModelOptions()), ()))
         if trained.class_labels:
             self.classes_ = np.array(trained.class_labels)
 

@@ -50,10 +50,13 @@ class Postprocessor:
 
         return [call("divide", total(own), sum(factors)) for own in zip(*members, strict=True)]
 
-    def normalized(self, scores: Sequence[Formula], when_all_zero: float) -> list[Formula]:
+    def normalized(self, scores: Sequence[Formula], when_all_zero: float | None) -> list[Formula]:
         each = list(map(self.share, scores))
         total = self.share(call("without", self.share(call("sum", *each)), 0.0, 0.0))
-        return [call("coalesce", call("divide", p, total), when_all_zero) for p in each]
+        shares = [call("divide", p, total) for p in each]
+        if when_all_zero is None:
+            return list(shares)
+        return [call("coalesce", share, when_all_zero) for share in shares]
 
     def calibrated(
         self,

@@ -1,26 +1,35 @@
 """The objects around the models: pipelines, searches, calibrators, thresholds and ensembles."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeAlias
 
+from scipy.sparse import issparse
+
+from xgb2sql.common.errors import note
 from xgb2sql.frontends.sklearn.average import BareModel
 from xgb2sql.frontends.sklearn.postprocessing import Postprocessor
 from xgb2sql.frontends.source import TrainedModel
 from xgb2sql.ir.formulas import Formula, Input, call
 from xgb2sql.ir.model import Link, Model, Objective
 from xgb2sql.ir.scorer import Cut
+from xgb2sql.options import Data
 from xgb2sql.preparation.estimators import (
     PIPELINES,
     PREDICTING,
+    RELEASE,
     Member,
     inside,
+    is_own_code,
     kind_of,
     refusal,
     steps_of,
     unknown,
 )
 from xgb2sql.preparation.graph import fitted_only
+from xgb2sql.preparation.schema import read
+from xgb2sql.preparation.tracing.state import tried
 
 Steps: TypeAlias = tuple[tuple[str, Any], ...]  # those in front of an object, with their places
 THRESHOLDS = ("sklearn.FixedThresholdClassifier", "sklearn.TunedThresholdClassifierCV")
@@ -59,6 +68,7 @@ class Scores(NamedTuple):
 @dataclass
 class Unwrapper:
     read_estimator: Callable[[Any], TrainedModel | None]
+    data: Data
     members: list[Member] = field(default_factory=list)
     models: list[TrainedModel] = field(default_factory=list)
     samplers: list[str] = field(default_factory=list)
@@ -68,6 +78,7 @@ class Unwrapper:
     def scores(self, steps: Steps, fitted: Any, place: str) -> Scores:
         trained = fitted.trained if isinstance(fitted, BareModel) else self.read_estimator(fitted)
         if trained:
+            trained = self.behind(steps, trained)
             self.models.append(trained)
             self.members.append(Member(fitted, trained.model, steps, place))
             scale, margins = trained.margin_scale, self._last_margins()
@@ -102,6 +113,17 @@ class Unwrapper:
             inverse = self.postprocessor.inverse
             return Scores([inverse(x, i, *step) for i, x in enumerate(outputs or linked)])
 
+    def behind(self, steps: Steps, trained: TrainedModel) -> TrainedModel:
+        """The model, with what it can learn from the steps in front of it."""
+        each = [step for _, step in steps]
+
+        def features() -> Any:
+            with suppress(Exception):  # if the steps fail, a later stage says why
+                return tried(each, read(self.data))
+            return None
+
+        return trained.fed_by(features, _ends_sparse(each, issparse(self.data)))
+
     def _last_margins(self) -> list[Formula]:
         end = sum(trained.model.outputs for trained in self.models)
         return list(map(Input, range(end - self.models[-1].model.outputs, end)))
@@ -122,11 +144,11 @@ class Unwrapper:
 
     def _response(
         self, steps: Steps, member: Any, place: str, method: str, fitted: Any
-    ) -> list[Formula]:
-        """What a method of one of an object's members gives."""
+    ) -> tuple[list[Formula], list[Formula] | None]:
+        """What a method of one of an object's members gives, and its decision_function."""
         inner = self.scores(steps, member, place)
         if method == "decision_function" and inner.decisions:
-            return inner.decisions
+            return inner.decisions, inner.decisions
         is_classifier = hasattr(member, "classes_")
         if method != ("predict_proba" if is_classifier else "predict"):
             reason = f"it takes the {method} of a {type(member).__name__}"
@@ -135,7 +157,9 @@ class Unwrapper:
             self._require_probabilities(fitted, place)
         found = self._spelled_out(inner, fitted, place)
         is_binary = is_classifier and len(member.classes_) == 2
-        return list(map(self.postprocessor.share, found[-1:] if is_binary else found))
+        return list(
+            map(self.postprocessor.share, found[-1:] if is_binary else found)
+        ), inner.decisions
 
     def _require_probabilities(self, fitted: Any, place: str) -> None:
         model = self.models[-1].model
@@ -163,7 +187,7 @@ class Unwrapper:
             if len(fold.estimator.classes_) != len(fitted.classes_):
                 raise refusal(fitted, place, "a fold lacks a class", "Fit it with fewer folds.")
             method = _preferred(fold.estimator)
-            given = self._response(
+            given, _ = self._response(
                 steps, fold.estimator, inside(place, "estimator"), method, fitted
             )
             folds.append(
@@ -184,10 +208,15 @@ class Unwrapper:
         members, usual = fitted.estimators_, "predict_proba" if classifies else "predict"
         names = [name for name, x in getattr(fitted, "estimators", ()) if not isinstance(x, str)]
         places = [inside(place, str(name)) for name in names or range(len(members))]
+        decisions: list[Formula] = []
 
         def responses(methods: Sequence[str] = [usual] * len(members)) -> list[list[Formula]]:
-            each = zip(members, places, methods, strict=True)
-            return [self._response(steps, *member, fitted) for member in each]
+            found = [
+                self._response(steps, *member, fitted)
+                for member in zip(members, places, methods, strict=True)
+            ]
+            decisions.extend(x for _, own in found for x in own or ())
+            return [own for own, _ in found]
 
         if kind in VOTING:
             if getattr(fitted, "voting", "soft") != "soft":
@@ -205,8 +234,14 @@ class Unwrapper:
             remedy = "Compile each of its estimators_ by itself."
             raise refusal(fitted, place, "its models have thresholds of their own", remedy)
         scores = [x for own in responses() for x in own]
-        is_exclusive = classifies and not is_binary
-        return Scores(self.postprocessor.normalized(scores, 0.0) if is_exclusive else scores)
+        if classifies and not is_binary:
+            scores = self.postprocessor.normalized(scores, 0.0 if RELEASE >= (1, 7) else None)
+            if RELEASE < (1, 8) and self.models[-1].model.objective.link is Link.IDENTITY:
+                note(
+                    "Trees and forests often tie. Before scikit-learn 1.8, a OneVsRestClassifier "
+                    "predicts the last of the tied classes, and the SQL gives the first."
+                )
+        return Scores(scores, decisions=decisions)
 
     def _stacked(self, fitted: Any, place: str, given: list[Formula]) -> Scores:
         final = self.read_estimator(fitted.final_estimator_)
@@ -222,6 +257,18 @@ class Unwrapper:
         margins: list[Formula] = [self.postprocessor.share(call("sum", *own)) for own in terms]
         decisions = margins if final.margin_scale == 1 else None
         return Scores(self._linked(final.model, margins, fitted, place), decisions=decisions)
+
+
+def _ends_sparse(steps: Sequence[Any], is_sparse: bool) -> bool:
+    """Whether these steps give a sparse matrix, as far as they say so themselves."""
+    for step in steps:
+        if hasattr(step, "steps"):
+            is_sparse = _ends_sparse([inner for _, inner in step.steps], is_sparse)
+        elif callable(step) or is_own_code(step):
+            is_sparse = False
+        else:
+            is_sparse = getattr(step, "sparse_output_", is_sparse)
+    return bool(is_sparse)
 
 
 def _preferred(classifier: Any) -> str:

@@ -125,7 +125,8 @@ def _histogram_boosting(fitted: Any, document: Document) -> Document:
         order = np.argsort(~fitted.is_categorical_, kind="stable")
         known = fitted._preprocessor.named_transformers_["encoder"].categories_
         for index, labels in zip(order, known, strict=False):
-            features[index][1] = [label for label in labels.tolist() if label == label]
+            # A column that was always missing has no label, and no split. Any label will do.
+            features[index][1] = [label for label in labels.tolist() if label == label] or [0]
             if None in features[index][1]:
                 reason = f"it takes None in {features[index][0]!r} for a label, and NaN for missing"
                 raise refusal(fitted, "", reason, "Make them one, with frame.fillna(np.nan).")

@@ -7,9 +7,11 @@ Value. features.py turns the last table into a Preparation. docs/development.md 
 """
 
 import copy
+import inspect
 import traceback
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from itertools import count
 from typing import Any
 
@@ -72,7 +74,7 @@ def _run(member: Member, rows: StandIn) -> Any:
     with suppress(Exception):  # the code may keep what it is given in its own objects
         steps = [step if hasattr(step, "__code__") else copy.deepcopy(step) for step in steps]
     try:
-        return transformed(rows, steps)
+        return transformed(rows, map(_replaced, steps))
     except Xgb2SqlError:
         raise
     except Exception as error:
@@ -92,6 +94,13 @@ def _run(member: Member, rows: StandIn) -> Any:
             f"The code in front of the model raises an error on {flag('data')}{line}: "
             f"{type(error).__name__}: {' '.join(str(error).split())[:200].rstrip('.')}. {remedy}"
         ) from None
+
+
+def _replaced(step: Any) -> Any:
+    """pandas' own function, given as a step before patches.py replaced it."""
+    if isinstance(step, partial):
+        return partial(_replaced(step.func), *step.args, **step.keywords)
+    return pd.get_dummies if step is inspect.unwrap(pd.get_dummies) else step
 
 
 def _rows(rows: Any, member: Member, options: ModelOptions) -> Any:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
 
-from xgb2sql.preparation.estimators import is_library
+from xgb2sql.preparation.estimators import is_library, transformed
 
 States = Mapping[int, tuple[Any, dict[str, Any]]]  # estimators with their attributes, by their id
 
@@ -44,6 +44,15 @@ def preserving(functions: Sequence[Any], refitted: States) -> Iterator[None]:
         for value, before in (*contents, *((own.__dict__, state) for own, state in fitted)):
             value.clear()
             (value.update if type(value) is dict else value.extend)(before)
+
+
+def tried(steps: Sequence[Any], rows: Any) -> Any:
+    """What the steps make of real rows, with the rows and the user's objects left as they were."""
+    functions = own_functions(steps)
+    fitted = (x for function in functions for x in _used_by(function) if hasattr(x, "fit"))
+    states = {id(x): (x, dict(vars(x))) for x in fitted if not inspect.isclass(x)}
+    with preserving(functions, states):
+        return transformed(copy.deepcopy(rows), copy.deepcopy(steps))
 
 
 def _used_by(function: Any) -> Iterator[Any]:
