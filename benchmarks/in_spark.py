@@ -3,11 +3,11 @@
 import os
 import sys
 import tempfile
-from collections.abc import Callable, Iterator
-from functools import partial
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import xgboost
@@ -17,49 +17,47 @@ from benchmarks import workloads
 from benchmarks.measure import check, medians
 from tests.engines import Spark
 
-FEW = 200
+SIZES = ("medium", workloads.medium, 4_000_000), ("large", workloads.large, 1_000_000)
 
 
 def speed() -> Iterator[tuple[str, ...]]:
-    """Local Spark on one thread and a 2 GB driver, from Parquet to Parquet"""
+    """Local Spark on one thread and a 2 GB driver, from Parquet to a table"""
     os.environ["PYSPARK_PYTHON"] = sys.executable
-    yield "", "rows", "pandas UDF", "SQL", "ratio"
+    yield "", "rows", "pandas UDF", "SQL", "ratio", "SQL on one row"
     with tempfile.TemporaryDirectory() as folder:
         spark, medium = Spark(Path(folder)), workloads.medium()
         try:
-            rows = pd.concat([medium.rows, medium.rows], ignore_index=True)
-            _compare(spark, medium.booster[:5], rows, repeats=0)  # warms Spark itself up
-            yield from _table("medium", rows, _compare(spark, medium.booster, rows, repeats=3))
-            large = workloads.large()
-            rows = large.rows[:FEW]
-            yield from _table("large", rows, _compare(spark, large.booster, rows, repeats=0))
+            _compare(spark, medium.booster[:5], medium.rows, 2)  # warms Spark itself up
+            for title, make, count in SIZES:
+                booster, rows = make().booster, make().rows
+                theirs, ours = _compare(spark, booster, rows, count // len(rows))
+                _, fixed = _compare(spark, booster, rows[:1], 1)
+                times = f"{theirs:.1f} s", f"{ours:.1f} s", f"{ours / theirs:.1f}", f"{fixed:.1f} s"
+                yield title, f"{count:,}", *times
         finally:
             spark.session.stop()
 
 
-def _table(title: str, rows: pd.DataFrame, runs: list[list[float]]) -> Iterator[tuple[str, ...]]:
-    for which, (theirs, ours) in zip(("first run", "again"), runs, strict=False):
-        times = f"{theirs:.1f} s", f"{ours:.1f} s", f"{ours / theirs:.1f}"
-        yield f"{title}, {which}", f"{len(rows):,}", *times
-
-
 def _compare(
-    spark: Spark, booster: xgboost.Booster, rows: pd.DataFrame, repeats: int
-) -> list[list[float]]:
-    """Seconds for the first run, which is checked, and for later ones, which reuse its Java."""
-    spark.load("features", pa.Table.from_pandas(rows.reset_index(names="id")))
-    sql = xgb2sql.to_sql(booster, dialect="spark", keep="id")
-    scorers = {"udf": partial(_with_udf, spark, booster), "sql": partial(spark.session.sql, sql)}
-    runs = [partial(_store, scores, spark.folder / name) for name, scores in scorers.items()]
-    first = medians(*runs, repeats=1)
-    for name in scorers:
-        found = pd.read_parquet(spark.folder / name).sort_values("id")
-        check(found["probability"].to_numpy(), booster.inplace_predict(rows))
-    return [first, medians(*runs, repeats=repeats)] if repeats else [first]
-
-
-def _store(scores: Callable[[], Any], path: Path) -> None:
-    scores().write.parquet(str(path), mode="overwrite")
+    spark: Spark, booster: xgboost.Booster, rows: pd.DataFrame, copies: int
+) -> list[float]:
+    """Seconds for the UDF and for the SQL, in one run each on so many copies of the rows."""
+    spark.reset()
+    table = pa.concat_tables([pa.Table.from_pandas(rows)] * copies)
+    spark.load("features", table.append_column("id", pa.array(np.arange(len(table)))))
+    statements = xgb2sql.to_statements(
+        booster, dialect="spark", keep="id", statement="table", name="by_sql"
+    )
+    seconds = medians(
+        lambda: _with_udf(spark, booster).write.saveAsTable("by_udf"),
+        lambda: list(map(spark.run, statements)),
+        repeats=1,
+    )
+    expected = np.tile(booster.inplace_predict(rows), copies)
+    for name in ("by_udf", "by_sql"):
+        found = pd.read_parquet(spark.folder / "warehouse" / name).sort_values("id")
+        check(found["probability"].to_numpy(), expected)
+    return seconds
 
 
 def _with_udf(spark: Spark, booster: xgboost.Booster) -> Any:
