@@ -51,7 +51,8 @@ def test_a_template_scores_categories_and_keeps_duplicate_rows(engine, large):
     case = zoo.case("categorical")
     engine.load("features", pa.concat_tables([case.table] * 2))
     keep = "id" if engine.session.version < "4" else "*"
-    assert TEMPLATE in (sql := case.sql(engine, keep=keep))
+    sql = case.sql(engine, keep=keep)
+    assert TEMPLATE in sql
     result, expected = engine.run(sql), case.expected()
     assert sorted(result["id"]) == sorted([*range(len(case.rows))] * 2)
     twice = {name: np.array(values)[result["id"]] for name, values in expected.items()}
@@ -59,7 +60,8 @@ def test_a_template_scores_categories_and_keeps_duplicate_rows(engine, large):
 
 
 @on("spark")
-def test_templates_for_several_classes_in_parts(engine, large):
+def test_templates_for_several_classes_in_parts(engine, large, monkeypatch):
+    monkeypatch.setattr(dialect.Spark, "compacts", False)
     case = few_rows("long_multiclass")
     engine.load("features", case.table)
     limit = limit_for_parts(case, engine)
