@@ -10,6 +10,7 @@ import xgb2sql
 from benchmarks import (
     compiling,
     explaining,
+    growth,
     in_duckdb,
     in_postgres,
     in_spark,
@@ -36,6 +37,7 @@ SECTIONS = {
     "explain": explaining.speed,
     "planning": in_duckdb.planning,
     "verify": verifying.growth,
+    "growth": growth.tenfold,
     "compile": compiling.speed,
     "size": compiling.size,
 }

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
+import sqlglot
 import xgboost
 from sklearn.compose import make_column_transformer
 from sklearn.pipeline import make_pipeline
@@ -18,7 +19,7 @@ from xgb2sql.frontends.sklearn import oracle
 from xgb2sql.ir.formulas import Lookup
 from xgb2sql.passes import labels
 from xgb2sql.sql.query.formulas import FormulaWriter
-from xgb2sql.sql.syntax.dialect import NAMES
+from xgb2sql.sql.syntax.dialect import NAMES, load_dialect
 
 ODD = [
     "it's",
@@ -114,6 +115,14 @@ def test_on_every_engine(engine, kind):
     case(kind).check(engine)
 
 
+def test_a_view_in_duckdb_keeps_its_labels(duck):
+    found = case("encoded")
+    found.check(duck)
+    duck.run(found.predictor.sql(statement="view", name="scores", keep="*"))
+    scores = zoo.by_id(duck.run("FROM scores"))["probability"]
+    np.testing.assert_allclose(scores, found.expected, 0, 1e-6)
+
+
 @pytest.mark.parametrize("kind", ["encoded", "numbers"])
 def test_many_values_are_found_in_two_steps(sqlite, kind, monkeypatch):
     monkeypatch.setattr("xgb2sql.sql.query.formulas.MAX_BRANCHES", 8)
@@ -126,6 +135,7 @@ def test_each_label_is_written_once_and_read_back(dialect):
     for kind in "encoded", "native":  # the second has so many groups that a CASE takes two steps
         predictor = case(kind).predictor
         sql = predictor.sql(dialect=dialect)
+        assert sqlglot.parse_one(sql, load_dialect(dialect).sqlglot)
         counts = [sql.count(label) for label in SHOPS[len(ODD) :]]
         assert max(counts) <= 1 + ("THEN CASE WHEN shop_in IN" in sql) <= 1 + (kind == "native")
         report = predictor.verify(dialect=dialect)

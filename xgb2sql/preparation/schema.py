@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from importlib import import_module
 from os import PathLike
 from pathlib import Path
@@ -81,18 +82,23 @@ class Schema:
 
     def _frame(self, values: Sequence[Sequence[Any] | Array]) -> Any:
         """The doubles come as one block, since pandas takes long for each column of its own."""
-        doubles, others = {}, {}
-        for raw, own in zip(self.columns, values, strict=True):
-            if raw.dtype == "float64" and raw.column.kind == "number":
-                doubles[raw.column.name] = own
-            else:
-                others[raw.column.name] = raw.series(own)
+        doubles, others = self._by_type
+        rest = {self._names[i]: self.columns[i].series(values[i]) for i in others}
         if not doubles:
-            return pd.DataFrame(others)
-        block = np.array(list(doubles.values()), float).T
-        frame = pd.DataFrame(block, columns=list(doubles), copy=False)
-        names = [raw.column.name for raw in self.columns]
-        return pd.concat([frame, pd.DataFrame(others)], axis=1)[names] if others else frame
+            return pd.DataFrame(rest)
+        block = np.array([values[i] for i in doubles], float).T
+        frame = pd.DataFrame(block, columns=self._names.take(doubles), copy=False)
+        return pd.concat([frame, pd.DataFrame(rest)], axis=1)[self._names] if rest else frame
+
+    @cached_property
+    def _names(self) -> Any:
+        return pd.Index([raw.column.name for raw in self.columns], object)
+
+    @cached_property
+    def _by_type(self) -> tuple[list[int], list[int]]:
+        """The positions of the columns of plain doubles, and of the others."""
+        plain = np.array([(r.dtype, r.column.kind) == ("float64", "number") for r in self.columns])
+        return np.flatnonzero(plain).tolist(), np.flatnonzero(~plain).tolist()
 
     def _as_fitted(self, table: Any) -> Any:
         """Without its names, if the pipeline was fitted on a table that had none."""

@@ -150,11 +150,12 @@ class StockOracle(PipelineOracle):
         def table() -> Any:
             if self._own_rows is not None:
                 return self.prepared.schema.chosen(self._own_rows, batch.start + chosen)
+            rows = chosen.tolist()
             return self.prepared.schema.table(
                 [
-                    [batch.columns[i][row] for row in chosen]
+                    [batch.columns[i][row] for row in rows]
                     if i in batch.columns
-                    else [x] * len(chosen)
+                    else [x] * len(rows)
                     for i, x in enumerate(self.prepared.typical)
                 ]
             )
