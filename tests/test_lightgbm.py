@@ -7,6 +7,7 @@ from pathlib import Path
 import lightgbm
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -22,6 +23,7 @@ from tests.conftest import explaining, on
 from tests.libraries import (
     BINARY,
     DOUBLES,
+    JOBS,
     NUMBERS,
     POSITIVE,
     ROWS,
@@ -284,7 +286,26 @@ def test_a_sparse_matrix_keeps_the_numbers_next_to_zero(duck):
     predictor = xgb2sql.compile(model.fit(TRAIN, SIGNAL))
     assert "e-35" in predictor.sql()
     assert_same(duck, model, ROWS, predictor)
-    assert predictor.verify().ok
+    assert predictor.verify(contributions=True).ok
+
+
+def test_so_may_a_table_of_arrow():
+    rows = pa.table(TRAIN[NUMBERS])
+    search = GridSearchCV(estimator(SIGNAL), {}, cv=2).fit(TRAIN[NUMBERS], SIGNAL)
+    assert xgb2sql.compile(search, data=rows).verify().ok
+
+
+@pytest.mark.parametrize(
+    ("categories", "message"),
+    [
+        ({"job": sorted(JOBS)}, "in another order than the model stores: 'clerk'"),
+        ({"grade": ["C", "B"]}, "training saw more values"),
+        ({"age": [1, 2, 3]}, "leave the feature out if it is a number"),
+    ],
+)
+def test_labels_that_contradict_the_file(categories, message):
+    with pytest.raises(Xgb2SqlError, match=message):
+        xgb2sql.compile(fitted("binary"), categories=categories)
 
 
 def test_where_predict_does_more_than_the_file_says(duck):
@@ -383,6 +404,7 @@ def test_what_it_prints_names_lightgbm(cli):
         (b"CBM1\0\0", "is a CatBoost model"),
         (b'{"model_info": {}, "features_info": {}}', "is a CatBoost model"),
         (b'{"tree_info": [], "max_feature_idx": 3}', "LightGBM's dump_model"),
+        (b'{"boosters": [], "best_iteration": -1}', "the folds of lightgbm.cv"),
     ],
 )
 def test_other_files_are_refused_by_name(refused, content, message):

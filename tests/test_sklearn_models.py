@@ -321,9 +321,10 @@ def test_a_category_that_was_always_missing(duck):
     assert_same(duck, model, ROWS.assign(note=pd.Categorical(["new"] * len(ROWS))))
 
 
-def test_a_linear_model_of_narrow_types(duck):
+@pytest.mark.parametrize("front", ["passthrough", make_column_transformer(("passthrough", WHOLE))])
+def test_a_linear_model_of_narrow_types(duck, front):
     rows = TRAIN[WHOLE].astype({"age": "int8", "debt": "float32"})
-    model = lm.LogisticRegression().fit(TRAIN[WHOLE], BINARY)
+    model = make_pipeline(front, lm.LogisticRegression()).fit(TRAIN[WHOLE], BINARY)
     assert_same(duck, model, rows, predictor := xgb2sql.compile(model, data=rows))
     assert predictor.verify().ok
 
@@ -334,6 +335,14 @@ def test_get_dummies_itself_in_front_of_a_linear_model(duck, dummies):
     model = lm.Ridge().fit(dummies(rows), SIGNAL)
     found = run(duck, xgb2sql.compile(model, prepare=dummies, data=rows), rows)["prediction"]
     np.testing.assert_allclose(found, model.predict(dummies(rows)), DOUBLES)
+
+
+def test_a_forest_takes_no_null_in_a_sparse_matrix(duck):
+    steps = (OneHotEncoder(), ["job"]), ("passthrough", WHOLE)
+    encoder = make_column_transformer(*steps, sparse_threshold=1)
+    model = make_pipeline(encoder, e.RandomForestRegressor(**SMALL)).fit(TRAIN, SIGNAL)
+    predictor = xgb2sql.compile(model, prepare=lambda rows: rows.copy(), data=TRAIN)
+    assert assert_same(duck, model, ROWS[2:11], predictor)["prediction"][0] is None
 
 
 def test_one_vs_rest_where_no_tree_claims_a_row(duck):

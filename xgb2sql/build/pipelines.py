@@ -117,7 +117,7 @@ def _check_options(origin: Origin, pipeline: Pipeline, options: ModelOptions) ->
             and not pipeline.ensemble
         )
     ):
-        raise Xgb2SqlError(f"A {pipeline.kind} takes no base_margin. Leave out {flag('offset')}.")
+        raise Xgb2SqlError(f"The {pipeline.kind} takes no base_margin. Leave out {flag('offset')}.")
 
 
 def _on_rejections(pipeline: Pipeline) -> Iterator[str]:

@@ -49,5 +49,7 @@ def read(
 def _member(source: ModelSource) -> Any:
     """One of the models to average: an estimator as it is, and a file or a Booster as read."""
     if isinstance(source, str | PathLike):
-        return libraries.read_file(read_bytes(Path(source)), str(source), ModelOptions())
+        if saved.is_predictor(content := read_bytes(Path(source))):
+            raise Xgb2SqlError(f"{source} is a saved predictor. To average, list the models.")
+        return libraries.read_file(content, str(source), ModelOptions())
     return source if hasattr(source, "get_params") else libraries.read_bare(source, ModelOptions())

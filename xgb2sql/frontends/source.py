@@ -80,7 +80,7 @@ class Shown(NamedTuple):
 
     names: Sequence[str]
     categories: Sequence[int] | None = None  # the positions of pandas' categories
-    is_sparse: bool = False
+    keeps_tiny: bool = False  # their kind of table does not make 0 of the numbers next to it
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -179,8 +179,11 @@ class TrainedModel(ABC):
         """With the labels that the file lacks taken from the user's rows, where they show them."""
         return self
 
-    def fed_by(self, features: Callable[[], Any], is_sparse: bool) -> Self:
-        """The same for a model behind other code. `features` runs that on the user's rows."""
+    def fed_by(self, features: Callable[[], Any], layout: str) -> Self:
+        """The same for a model behind other code. `features` runs that on the user's rows.
+
+        `layout` is the kind of table that it gives, such as "pandas", "polars" or "sparse".
+        """
         return self
 
     def as_shown(self, shown: Shown) -> Self:

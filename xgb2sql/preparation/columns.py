@@ -36,9 +36,10 @@ def raw_columns(
 ) -> Iterator[RawColumn]:
     """A column's labels are known to the steps that it reaches unchanged, or to the model."""
     found = {s.domain: TypeEvidence(own) for s, own in zip(graph.raw.columns, shown, strict=True)}
-    for step, before, _ in graph.applied:
+    for step, before, after in graph.applied:
+        is_passthrough = not len(step.origins) or getattr(after.maker, "func", step) is None
         for column in (column for column in before.columns if column.domain in found):
-            found[column.domain].meets_a_step |= bool(len(step.origins))
+            found[column.domain].meets_a_step |= not is_passthrough
             found[column.domain].is_quantity |= bool(step.mixing) and not column.discrete
         for position, labels in step.labels.items():
             if (column := before.columns[position]).is_raw:

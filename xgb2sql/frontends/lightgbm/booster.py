@@ -1,6 +1,7 @@
 """A LightGBM model, and what only this library's habits say about it."""
 
 import math
+import sys
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -66,7 +67,7 @@ class Booster(TrainedModel):
         names = header["feature_names"].split(" ")
         has_names = names != list(map(LIBRARY.unnamed.format, range(len(names))))
         features, in_doubt = _features(text, options, shown)
-        zero = 0.0 if shown and shown.is_sparse else trees.ZERO
+        zero = 0.0 if shown and shown.keeps_tiny else trees.ZERO
         roots = (trees.read_tree(block, features, zero) for block in text.trees)
         own = tuple(Tree(root, n % outputs, n // outputs) for n, root in enumerate(roots))
         model = Model(objective, tuple(features), (0.0,) * outputs, own, library=LIBRARY)
@@ -118,11 +119,11 @@ class Booster(TrainedModel):
             categories = found if len(found) == len(self.text.label_lists) else None
         return self.as_shown(Shown(names, categories)) if categories or names != own else self
 
-    def fed_by(self, features: Callable[[], Any], is_sparse: bool) -> Self:
+    def fed_by(self, features: Callable[[], Any], layout: str) -> Self:
         if rounding := self._on_rounding():
             note(rounding)
-        if is_sparse:
-            return self.as_shown(Shown([f.name for f in self.model.features], is_sparse=True))
+        if _keeps_tiny(layout):
+            return self.as_shown(Shown([f.name for f in self.model.features], keeps_tiny=True))
         if not self.in_doubt or not self.text.label_lists:
             return self
         known = self.labelled_by(features(), self.options)
@@ -202,6 +203,14 @@ class Booster(TrainedModel):
         return estimator.predict(features, raw_score=True) * self.margin_scale
 
 
+def _keeps_tiny(layout: str) -> bool:
+    """Only in an array does LightGBM make 0 of tiny numbers. Its wrappers made one before 4.7."""
+    if layout in ("polars", "arrow"):
+        release = getattr(sys.modules.get("lightgbm"), "__version__", "0.0").split(".")
+        return tuple(map(int, release[:2])) >= (4, 7)
+    return layout == "sparse"
+
+
 def _objective(text: ModelText) -> tuple[Objective, float]:
     return resolve(text.header.get("objective", "custom"))
 
@@ -239,9 +248,24 @@ def _features(
                 in_doubt.add(index)
             elif stored := found.pop():
                 labels = as_labels(name, stored) if index in kinds else stored
+        if labels and index in given:
+            _check_labels(name, labels, own, lists)
         is_categorical = index in categorical or (own.is_categorical and index not in kinds)
         features.append(_feature(name, labels, is_categorical, kinds.get(index, set())))
     return features, frozenset(in_doubt)
+
+
+def _check_labels(name: str, given: Labels, seen: Evidence, lists: Sequence[Labels]) -> None:
+    if given not in lists and (stored := [own for own in lists if set(own) == set(given)]):
+        raise Xgb2SqlError(
+            f"{flag('categories')} lists the labels of {name!r} in another order than the model "
+            f"stores: {listed(stored[0])}. Give them in that order."
+        )
+    if (seen.highest or 0) >= len(given):
+        raise Xgb2SqlError(
+            f"{flag('categories')} lists {len(given)} labels for {name!r}, and training saw more "
+            "values than that. List them all, or leave the feature out if it is a number."
+        )
 
 
 def _feature(name: str, labels: Labels | None, is_categorical: bool, kinds: set[int]) -> Feature:

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from xgb2sql.common.errors import Xgb2SqlError
+from xgb2sql.frontends.lightgbm.trees import ZERO
 from xgb2sql.frontends.oracle import LibraryOracle, fails_apart
 from xgb2sql.frontends.source import Batch, Predictions, own_predictions
 from xgb2sql.ir.evaluation import LINKS, Array
@@ -31,6 +32,7 @@ class BoosterOracle(LibraryOracle):
                 f"Checking this model needs LightGBM: pip install lightgbm. Or {own_predictions()}."
             ) from None
         self.name, self._booster = f"LightGBM {lightgbm.__version__}", trained.live
+        self._keeps_tiny = bool(trained.shown and trained.shown.keeps_tiny)
         self._scale = trained.scale_of(scorer.model)
         if self._booster is None:
             if fails_apart(TRIAL, (text := str(trained.text)).encode()):
@@ -59,6 +61,8 @@ class BoosterOracle(LibraryOracle):
         return np.where((matrix == UNSEEN) & labelled, np.nan, matrix)
 
     def _ask(self, features: Any, **kind: bool) -> Array:
+        if self._keeps_tiny and isinstance(features, np.ndarray):  # as in the user's kind of table
+            features = np.where(features == -ZERO, np.nextafter(-ZERO, -1), features)
         rounds = self._scorer.model.rounds
         found = self._booster.predict(features, num_iteration=rounds, verbose=-1, **kind)
         return np.array(found, np.float64).reshape(features.shape[0], -1)

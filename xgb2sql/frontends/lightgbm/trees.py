@@ -37,7 +37,7 @@ def decisions_of(block: Mapping[str, str], features: int) -> list[Decision]:
 
 
 def read_tree(block: Mapping[str, str], features: Sequence[Feature], zero: float) -> Node:
-    """Values within `zero` of 0 become 0 first. Those of a sparse matrix stay as they are."""
+    """Values within `zero` of 0 become 0 first. It is ZERO, or 0 for a sparse matrix."""
     decisions = decisions_of(block, len(features))
     count = len(decisions)
     lefts, rights = (_array(block, key, int, count) for key in ("left_child", "right_child"))

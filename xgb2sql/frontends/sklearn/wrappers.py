@@ -5,8 +5,6 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeAlias
 
-from scipy.sparse import issparse
-
 from xgb2sql.common.errors import note
 from xgb2sql.frontends.sklearn.average import BareModel
 from xgb2sql.frontends.sklearn.postprocessing import Postprocessor
@@ -28,7 +26,7 @@ from xgb2sql.preparation.estimators import (
     unknown,
 )
 from xgb2sql.preparation.graph import fitted_only
-from xgb2sql.preparation.schema import read
+from xgb2sql.preparation.schema import Layout, layout_of, read
 from xgb2sql.preparation.tracing.state import tried
 
 Steps: TypeAlias = tuple[tuple[str, Any], ...]  # those in front of an object, with their places
@@ -122,7 +120,7 @@ class Unwrapper:
                 return tried(each, read(self.data))
             return None
 
-        return trained.fed_by(features, _ends_sparse(each, issparse(self.data)))
+        return trained.fed_by(features, _layout_after(each, layout_of(self.data)))
 
     def _last_margins(self) -> list[Formula]:
         end = sum(trained.model.outputs for trained in self.models)
@@ -259,16 +257,16 @@ class Unwrapper:
         return Scores(self._linked(final.model, margins, fitted, place), decisions=decisions)
 
 
-def _ends_sparse(steps: Sequence[Any], is_sparse: bool) -> bool:
-    """Whether these steps give a sparse matrix, as far as they say so themselves."""
+def _layout_after(steps: Sequence[Any], layout: Layout) -> Layout:
+    """The kind of table that these steps give, as far as they say so. An array counts as pandas."""
     for step in steps:
         if hasattr(step, "steps"):
-            is_sparse = _ends_sparse([inner for _, inner in step.steps], is_sparse)
+            layout = _layout_after([inner for _, inner in step.steps], layout)
         elif callable(step) or is_own_code(step):
-            is_sparse = False
+            layout = "pandas"
         else:
-            is_sparse = getattr(step, "sparse_output_", is_sparse)
-    return bool(is_sparse)
+            layout = "sparse" if getattr(step, "sparse_output_", layout == "sparse") else "pandas"
+    return layout
 
 
 def _preferred(classifier: Any) -> str:

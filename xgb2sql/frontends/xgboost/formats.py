@@ -90,6 +90,11 @@ def _model_document(document: dict[str, Any], origin: str) -> dict[str, Any]:
             f"{origin} is from LightGBM's dump_model. Give the file written by "
             'booster.save_model("model.txt")'
         )
+    if "boosters" in document:
+        raise Xgb2SqlError(
+            f"{origin} holds the folds of lightgbm.cv. In Python, compile "
+            "lightgbm.CVBooster(model_file=...), which gives their average."
+        )
     if "features_info" in document and "model_info" in document:
         raise Xgb2SqlError(f"{origin} {CATBOOST}")
     if "learner" not in document:

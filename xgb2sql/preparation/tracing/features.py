@@ -54,6 +54,7 @@ def features_of(member: Member, result: Any) -> list[Value]:
         return [Value(refusal=trace.escapes[-1] if trace.escapes else Refusal.here(reason))]
     # Such a model raises an error on some values, even in a feature that it does not use.
     features, is_choosy = [], model.library.largest < math.inf
+    takes_missing = model.library.takes_missing and not sparse.issparse(table.real)
     for index, (x, column) in enumerate(_in_order(member, table)):
         try:
             if index not in model.used and not is_choosy:
@@ -64,7 +65,7 @@ def features_of(member: Member, result: Any) -> list[Value]:
                 x = _as_feature(checked(x, column, table.rows), model, index, table.real)
             if is_choosy and not x.refusal:
                 fits = call("abs", x) <= model.library.largest
-                require(fits | x.is_missing() if model.library.takes_missing else fits)
+                require(fits | x.is_missing() if takes_missing else fits)
         except UntraceableError as error:
             x = refused(error)
         features.append(x if index in model.used else Value(0.0))
