@@ -43,12 +43,13 @@ class Packing:
     def add(self, path: Row, column: int, positions: Sequence[int], arriving: Arriving) -> None:
         """Put each of these values in a row that arrives, and the path in its open columns."""
         rows, held = self._held(arriving, column)
-        free, holders = iter(rows.compress(held == OPEN)), _holders(held, positions)
+        holders = _holders(held, positions)
+        free = iter(rows.compress(held == OPEN) if -1 in holders else ())
         for position, holder in zip(positions, holders, strict=True):
             if self.probes < UNSHARED:
                 number = len(self.rows)
             else:
-                number = int(next(free, len(self.rows)) if holder < 0 else rows[holder])
+                number = int(next(free, len(self.rows))) if holder < 0 else rows.item(holder)
             self._fix(number, path, column, position)
             self.probes += 1
 
