@@ -20,8 +20,8 @@ from sklearn.compose import TransformedTargetRegressor, make_column_transformer
 from sklearn.decomposition import PCA, TruncatedSVD
 from sklearn.ensemble import VotingClassifier
 from sklearn.impute import KNNImputer, SimpleImputer
-from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import FixedThresholdClassifier
+from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline, make_union
 
 import xgb2sql
@@ -365,8 +365,8 @@ def test_early_stopping_holds_inside_a_pipeline(duck):
     [
         (
             "sigmoid",
-            "frontends.sklearn.postprocessing.Postprocessor._sigmoids_input",
-            lambda _, p: call("multiply", p, 1.01),
+            "frontends.sklearn.postprocessing.Postprocessor._falling",
+            lambda _, x: call("multiply", x, 0.01),
         ),
         ("pca", "preparation.steps.sklearn._scaled", lambda x, *_: x),
     ],
@@ -440,7 +440,7 @@ def test_a_subclass_that_overrides_nothing_is_its_base(duck):
         (before(ce.HashingEncoder(cols=pipelines.TEXTS)), 64, "HashingEncoder at .* hashes"),
         (pipelines.fe_numbers(outliers.OutlierTrimmer(fold=99)), 64, "Trimmer at .* drops rows"),
         (make_pipeline(usual(), Cautious()), 64, "Cautious at 'cautious': it overrides"),
-        (make_pipeline(usual(), LogisticRegression()), 64, "LogisticRegression at"),
+        (make_pipeline(usual(), KNeighborsClassifier()), 64, "KNeighborsClassifier at"),
         (make_pipeline(usual()), 64, "it makes no predictions"),
         (
             FixedThresholdClassifier(
@@ -449,7 +449,7 @@ def test_a_subclass_that_overrides_nothing_is_its_base(duck):
             64,
             "a margin for each class",
         ),
-        (VotingClassifier([("a", before(usual()))]), 64, "the VotingClassifier: .* not know"),
+        (VotingClassifier([("a", before(usual()))]), 64, "the VotingClassifier: it counts votes"),
         (before(columns(filled(PCA(2)))), 32, "PCA at .*float32.*on float64"),
         (before(columns(filled(TruncatedSVD(2)))), 32, "TruncatedSVD at .*float32.*on float64"),
         (before(usual(), PCA(2)), 32, "float32.*on float64"),
