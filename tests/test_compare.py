@@ -179,7 +179,11 @@ def test_a_new_model_from_another_library(models, new, tmp_path):
     assert found.auc_new == pytest.approx(metrics.roc_auc_score(Y, p))
     assert found.auc_change.standard_error == pytest.approx(delong(old, p, Y), rel=1e-4)
     page = xgb2sql.report(new, tmp_path / "r.html", data=ROWS, label=Y)
-    assert page.ok and f"AUC {found.auc_new:.3f}" in page.html and "xgboost" not in page.html
+    assert (
+        page.ok
+        and f"AUC {found.auc_new:.3f}" in page.path.read_text("utf-8")
+        and "xgboost" not in page.path.read_text("utf-8")
+    )
 
 
 @pytest.mark.thorough
@@ -198,7 +202,7 @@ def test_rows_beyond_memory(models, tmp_path, monkeypatch):
     error = few.auc_change.standard_error / copies**0.5
     assert found.auc_change.standard_error == pytest.approx(error, rel=0.005)
     page = xgb2sql.report(models[1], tmp_path / "r.html", data=path, label="y")
-    assert f"AUC {few.auc_new:.3f}" in page.html
+    assert f"AUC {few.auc_new:.3f}" in page.path.read_text("utf-8")
 
 
 def test_regressions():
@@ -226,6 +230,33 @@ def test_rows_that_one_model_refuses_are_counted_and_left_out(models):
     old = models[0].predict_proba(rows[OLD][50:])[:, 1]
     assert found.auc_old == pytest.approx(metrics.roc_auc_score(Y[50:], old))
     assert "Left out: 50 rows for which the new model gives no score" in str(found)
+    assert found.ok
+
+    gated = xgb2sql.compare(models[0], new, data=rows, label=Y, max_auc_drop=1)
+    assert not gated and json.loads(gated.to_json())["ok"] is False
+    assert str(gated).endswith("\nFAILED: 50 rows would no longer get a score.")
+    assert xgb2sql.compare(new, models[0], data=rows, label=Y, max_auc_drop=1)
+
+
+def test_reversed_outcomes_do_not_let_the_worse_model_through(models):
+    worse = fitted(["b"])
+    assert not xgb2sql.compare(models[1], worse, data=ROWS, label=Y, max_auc_drop=0.01)
+    with pytest.raises(xgb2sql.Xgb2SqlError, match="Both models rank worse than chance"):
+        xgb2sql.compare(models[1], worse, data=ROWS, label=1 - Y, max_auc_drop=0.01)
+    with pytest.warns(xgb2sql.Note, match="Both models rank worse than chance"):
+        xgb2sql.compare(models[1], worse, data=ROWS, label=1 - Y)
+
+
+def test_the_class_that_the_rates_are_of_is_named(models):
+    given = {"data": ROWS, "label": np.where(Y, "good", "bad"), "class_labels": ["bad", "good"]}
+    assert "of the class 'good'" in str(xgb2sql.compare(*models, **given))
+    assert "of the class 'good'" in str(xgb2sql.calibrate(models[0], **given))
+
+
+def test_a_class_weight_is_noted_for_the_model_that_has_it(models):
+    weighted = xgboost.XGBClassifier(n_estimators=2, scale_pos_weight=3).fit(ROWS, Y)
+    with pytest.warns(xgb2sql.Note, match="For the new model: scale_pos_weight=3"):
+        xgb2sql.compare(models[0], weighted, data=ROWS)
 
 
 @pytest.mark.parametrize("kind", ["hinge", "multilabel", "quantiles", "fraction", "no_splits"])

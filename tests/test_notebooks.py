@@ -57,6 +57,21 @@ def test_predict_takes_any_kind_of_rows(model, tmp_path):
         np.testing.assert_allclose(found.probability, model.predict_proba(X)[:, 1], atol=1e-6)
 
 
+def test_an_array_with_spare_columns_gets_a_note(model):
+    predict = xgb2sql.compile(model).predict
+    [found] = notes(predict, X.reset_index().to_numpy())
+    assert "The array has 3 columns, and the model takes 2" in str(found.message)
+    assert not notes(predict, X.to_numpy()) and not notes(predict, X.reset_index())
+
+
+def test_the_functions_take_the_rows_as_the_methods_do(model):
+    wanted = roc_auc_score(Y, model.predict_proba(X)[:, 1])
+    assert xgb2sql.calibrate(model, X, label=Y).auc == pytest.approx(wanted)
+    assert xgb2sql.measure_drift(model, X[:100], reference=X).rows == 100
+    with pytest.raises(xgb2sql.Xgb2SqlError, match="Call its own method"):
+        xgb2sql.verify(xgb2sql.compile(model), X)
+
+
 def test_a_row_without_a_score_keeps_its_place(pipeline):
     rows = X.assign(a=X.a.mask(X.index == X.index[1], np.inf))
     found = xgb2sql.compile(pipeline, data=X).predict(rows)

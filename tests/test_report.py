@@ -181,7 +181,7 @@ def test_users_text_stays_text_and_no_row_enters(tmp_path):
     page = Read(found.path)
     assert "script" not in page.tags and "<script" not in found._repr_html_()
     assert all(odd in page.table(name) for name in ("Inputs", "Decision policy", "Bands", "Drift"))
-    assert not re.search(r"Secret|987,?654", found.html)
+    assert not re.search(r"Secret|987,?654", found.path.read_text("utf-8"))
 
 
 def test_a_failed_verification_is_on_the_page_without_its_rows(cli, model, monkeypatch):
@@ -233,6 +233,20 @@ def test_the_command_writes_the_same_bytes_and_replaces_only_a_report(cli, refus
     for name in "r.csv", "m.json":
         assert "one of the inputs" in refused(*command, name)
     assert "Pass -o" in refused(*command[:-1])
+    for name in "r.pdf", "-":
+        assert "End its name in .html" in refused(*command, name) and not Path(name).exists()
+
+
+def test_the_page_names_no_folder_and_counts_rows_without_a_score(model, tmp_path):
+    (folder := tmp_path / "private").mkdir()
+    rows = ROWS[model.feature_names_in_].dropna()
+    rows.to_parquet(data := folder / "r.parquet")
+    first = rows.columns[0]
+    cut = float(rows[first].median())
+    predictor = xgb2sql.compile(model, prepare=lambda raw: raw[raw[first] > cut], data=rows)
+    html = predictor.report(folder / "r.html", data=data, reference=data).path.read_text("utf-8")
+    assert "r.parquet" in html and "private" not in html
+    assert f"<b>{(rows[first] <= cut).sum():,}</b><span>without a score" in html
 
 
 @given(st.floats(-(2.0**60), 2.0**60, width=32), st.floats(0, 2.0**60, width=32))

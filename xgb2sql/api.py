@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from xgb2sql.build.scorer import Compiled
+from xgb2sql.common.errors import Xgb2SqlError
 from xgb2sql.dbt.project import DbtChanges
 from xgb2sql.frontends import ModelSource, read
 from xgb2sql.options import Data, FilePath, ModelOptions, SqlOptions
@@ -83,7 +84,7 @@ def verify(model: ModelSource, rows: Data = None, **options: Any) -> Report:
 
     The rows are generated, unless you give `rows` or `data`, or a `connection` with a `table`.
     """
-    options = dict(with_rows(options, rows))
+    options = with_rows(options, rows)
     predictor, rest = _split(model, options)
     return predictor.verify(**rest, data=options.get("data"), expected=options.get("expected"))
 
@@ -118,8 +119,9 @@ def write_dbt(model: ModelSource = None, **options: Any) -> DbtChanges:
 
 
 @takes(CalibrationOptions, QueryOptions, ModelOptions, CodeOptions)
-def calibrate(model: ModelSource, **options: Any) -> Calibration:
+def calibrate(model: ModelSource, rows: Data = None, **options: Any) -> Calibration:
     """Score rows with the model's SQL, and compare predicted with actual rates."""
+    options = with_rows(options, rows)
     predictor, rest = _split(model, options)
     return predictor.calibrate(**rest, data=options.get("data"))
 
@@ -132,8 +134,9 @@ def calibration_sql(model: ModelSource, **options: Any) -> str:
 
 
 @takes(DriftOptions, QueryOptions, ModelOptions, CodeOptions)
-def measure_drift(model: ModelSource, **options: Any) -> Drift:
+def measure_drift(model: ModelSource, rows: Data = None, **options: Any) -> Drift:
     """Compare each input column of `data`, and its scores, with those of `reference`."""
+    options = with_rows(options, rows)
     predictor, rest = _split(model, options)
     return predictor.drift(**rest, data=options.get("data"))
 
@@ -149,6 +152,10 @@ def _split(
     model: ModelSource, options: Mapping[str, Any], explaining: ExplainOptions | None = None
 ) -> tuple[Predictor, dict[str, Any]]:
     """The predictor that these options make, and those of them that are for its method."""
+    if isinstance(model, Predictor):
+        raise Xgb2SqlError(
+            "A Predictor is already compiled. Call its own method, such as .verify()."
+        )
     taken = declared(ModelOptions, CodeOptions, ExpectedOptions)
     rest = {keyword: value for keyword, value in options.items() if keyword not in taken}
     rows = Rows(data=options.get("data"), expected=options.get("expected"))

@@ -214,7 +214,7 @@ class Predictor:
             look_over(self._rows.data, job)
 
 
-def with_rows(options: Mapping[str, Any], rows: Data) -> Mapping[str, Any]:
+def with_rows(options: dict[str, Any], rows: Data) -> dict[str, Any]:
     """`data` may come first and without its name, as `X` does in scikit-learn."""
     if rows is not None and options.get("data") is not None:
         raise Xgb2SqlError(f"The rows are given twice. Leave out {flag('data')}.")

@@ -4,7 +4,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from xgb2sql.api import compile
-from xgb2sql.common.errors import Xgb2SqlError, flag
+from xgb2sql.build.risks import class_weight_risk
+from xgb2sql.common.errors import Xgb2SqlError, flag, note
 from xgb2sql.frontends import ModelSource
 from xgb2sql.options import FilePath, ModelOptions
 from xgb2sql.options.declaration import declared, takes
@@ -27,9 +28,12 @@ def compare(old: ModelSource, new: ModelSource, **options: Any) -> Comparison:
     jobs = []
     for side, model in ("old", old), ("new", new):
         try:
-            jobs.append(_compiled(model, options)._job({"dialect": options.get("dialect")}))
+            predictor = _compiled(model, options)
+            jobs.append(predictor._job({"dialect": options.get("dialect")}))
         except Xgb2SqlError as error:
             raise Xgb2SqlError(f"For the {side} model: {error}") from error.__cause__
+        if risk := class_weight_risk(jobs[-1].scorer, predictor._compiled.origin):
+            note(f"For the {side} model: {risk}")
     return measure.compare(jobs[0], jobs[1], CompareOptions.among(options))
 
 

@@ -131,7 +131,7 @@ def compare(old: str, new: str, json: bool = False, **options: Any) -> int:
     """Show what a new model would change, and whether it is better.
 
     Options that describe a model apply to both. The exit status is 1 if the AUC falls by more than
-    --max-auc-drop.
+    --max-auc-drop, or if with that flag any row loses its score.
     """
     comparison = xgb2sql.compare(old, new, **options)
     emit(comparison.to_json() if json else comparison)

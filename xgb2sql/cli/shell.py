@@ -10,7 +10,7 @@ from typing import Any
 import click
 
 from xgb2sql import Note, VerificationError, Xgb2SqlError
-from xgb2sql.common.errors import spelling_options
+from xgb2sql.common.errors import Caution, spelling_options
 from xgb2sql.common.text import suggest
 
 CHECK_FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
@@ -45,8 +45,8 @@ class Command(click.Command):
             except Xgb2SqlError as error:
                 click.echo(f"Error: {error}", err=True)
                 context.exit(BAD_INPUT)
-        for message in dict.fromkeys(str(warning.message) for warning in caught):
-            click.echo(message if message.startswith("Warning:") else f"Note: {message}", err=True)
+        for message, kind in {str(each.message): each.category for each in caught}.items():
+            click.echo(f"{'Warning' if kind is Caution else 'Note'}: {message}", err=True)
         context.exit(status or 0)
 
     def format_options(self, context: click.Context, formatter: click.HelpFormatter) -> None:

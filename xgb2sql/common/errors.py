@@ -30,18 +30,22 @@ class Note(UserWarning):
     """Something to know about a result that is still correct."""
 
 
+class Caution(Note):
+    """A note on something that was lost or did not pass. The shell calls it a warning."""
+
+
 def _is_wrapper(frame: FrameType) -> bool:
     """Whether it lies between the user's own line and a note or an error of ours."""
     module = str(frame.f_globals.get("__name__"))
     return module.startswith(("xgb2sql.", "functools", "contextlib", "IPython."))
 
 
-def note(message: str) -> None:
+def note(message: str, kind: type[Note] = Note) -> None:
     """Warn, pointing at the line that called into this package."""
     frame, level = inspect.currentframe(), 1
     while frame and _is_wrapper(frame):
         frame, level = frame.f_back, level + 1
-    warnings.warn(message, Note, stacklevel=level)
+    warnings.warn(message, kind, stacklevel=level)
 
 
 def flag(keyword: str, value: object = None) -> str:

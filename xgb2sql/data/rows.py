@@ -56,8 +56,19 @@ def load(
             f"{error} {_remedy(wanting[0], error)}" if wanting else str(error)
         ) from None
     for each in jobs:
+        _note_spare_columns(data, each.scorer)
         _examine(connection, each)
     return count
+
+
+def _note_spare_columns(data: Data, scorer: Scorer) -> None:
+    """An array has no names, so an id in front of the features would shift them all."""
+    shape, width = list(getattr(data, "shape", ())), len(scorer.columns)
+    if not hasattr(data, "columns") and len(shape) == 2 and shape[1] > width:
+        note(
+            f"The array has {shape[1]:,} columns, and the model takes {width:,}. The scores are "
+            "right only if the first ones are the model's, in the order of training."
+        )
 
 
 def _examine(connection: Connection, job: Job) -> None:

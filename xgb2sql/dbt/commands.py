@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from xgb2sql.build.scorer import Compiled
-from xgb2sql.common.errors import Xgb2SqlError, flag, note
+from xgb2sql.common.errors import Caution, Xgb2SqlError, flag, note
 from xgb2sql.common.text import listed, suggest
 from xgb2sql.dbt.generate import generate, verify_chain
 from xgb2sql.dbt.profile import profile_dialect
@@ -90,13 +90,15 @@ def write(compiled: Compiled, rows: Rows, options: Mapping[str, Any]) -> DbtChan
     changes = project.update(run.force)
     if embedded:
         note(
-            f"Warning: {name} no longer has {', '.join(embedded)}, which its earlier predictor had "
-            "saved. Give them again, or save them with the new one."
+            f"{name} no longer has {', '.join(embedded)}, which its earlier predictor had "
+            "saved. Give them again, or save them with the new one.",
+            Caution,
         )
     if not run.check and (lost := record.lost(name, entry)):
         note(
-            f"Warning: {name} has lost its recorded {', '.join(lost)}. To change only the model, "
-            f"restore {RECORD} and run: xgb2sql dbt --name {name} --model FILE"
+            f"{name} has lost its recorded {', '.join(lost)}. To change only the model, "
+            f"restore {RECORD} and run: xgb2sql dbt --name {name} --model FILE",
+            Caution,
         )
     return changes
 

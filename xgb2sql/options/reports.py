@@ -78,7 +78,9 @@ class CompareOptions(LocalOptions):
     data: Data = option(COMPARING, ROWS, "FILE", required=True)
     label: str | Any = option(COMPARING, f"{OUTCOMES}. {OR_VALUES}", "COLUMN")
     max_auc_drop: float | None = option(
-        COMPARING, "Fail if the new model's AUC is lower by more than this, such as 0.005.", "X"
+        COMPARING,
+        "Fail if the AUC falls by more than this, such as 0.005, or if any row loses its score.",
+        "X",
     )
     bins: int = option(COMPARING, BINS, "N", default=20)
 

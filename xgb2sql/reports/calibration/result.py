@@ -139,7 +139,10 @@ class Calibration(Result):
         left_out = [
             f", and {n:,} left out for lack of a {what}" for what, n in lacking.items() if n
         ]
-        return [*blocks, "\n".join([counted(self.rows, "row") + "".join(left_out), *self._gate()])]
+        lines = [counted(self.rows, "row") + "".join(left_out), *self._gate()]
+        if len(self.curves) == 1 and isinstance(label := self.curves[0].label, str):
+            lines.insert(0, f"The rates are of the class {label!r}.")
+        return [*blocks, "\n".join(lines)]
 
     def _overview(self) -> Table:
         several = len(self.curves) > 1

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from statistics import NormalDist
 
-from xgb2sql.common.errors import Xgb2SqlError, flag
+from xgb2sql.common.errors import Xgb2SqlError, flag, note
 from xgb2sql.engines.duck import KEY
 from xgb2sql.engines.engine import Engine
 from xgb2sql.engines.read_back import for_duckdb
@@ -19,6 +19,7 @@ from xgb2sql.reports.comparison.result import AucChange, Comparison, Movement, T
 from xgb2sql.reports.scores import errors, is_regression, stored_curves, truth_of
 from xgb2sql.reports.tables import SourceTable, loaded
 from xgb2sql.sql.job import Job
+from xgb2sql.sql.publish.summaries import scores_only
 from xgb2sql.sql.syntax.query import select
 
 MEASURES = "auc", "gini", "ks", "log_loss", "brier_score", "calibration_error"
@@ -27,6 +28,7 @@ MEASURES = "auc", "gini", "ks", "log_loss", "brier_score", "calibration_error"
 def compare(old: Job, new: Job, options: CompareOptions) -> Comparison:
     _check_usage(old, options)
     require_comparable(old, new)
+    old, new = scores_only(old), scores_only(new)
     with loaded(old, options.data, options.label, others=[new]) as table:
         engine, pairs = table.engine, store_pairs(table, for_duckdb(new), truth_of(table))
         scores = [_movement(engine, name, i, pairs.rows) for i, name in enumerate(pairs.numbers)]
@@ -38,17 +40,11 @@ def compare(old: Job, new: Job, options: CompareOptions) -> Comparison:
         curves = {side: _curves(table, side, options.bins) if ranks else () for side in SIDES}
         before, after = (_measures(table, x, curves[x]) if labelled else {} for x in SIDES)
         change = _auc_change(engine, curves["old"], curves["new"])
-    if options.max_auc_drop is not None and change is None:
-        raise Xgb2SqlError(
-            f"{flag('max_auc_drop')} needs an AUC, and all rows have the same outcome. Give rows "
-            "of each class."
-        )
+    _check_aucs(before.get("auc"), after.get("auc"), is_gate=options.max_auc_drop is not None)
     was, now = _inputs(old), _inputs(new)
     return Comparison(
         old=old.fingerprint,
         new=new.fingerprint,
-        description_old=old.scorer.description,
-        description_new=new.scorer.description,
         rows=pairs.rows,
         rows_with_label=labelled,
         rows_scored_by_old_only=pairs.only_old,
@@ -62,9 +58,9 @@ def compare(old: Job, new: Job, options: CompareOptions) -> Comparison:
         measures_old=before,
         measures_new=after,
         auc_change=change,
-        curves_old=curves["old"],
-        curves_new=curves["new"],
         max_auc_drop=options.max_auc_drop,
+        _descriptions=(old.scorer.description, new.scorer.description),
+        _curves=(curves["old"], curves["new"]),
     )
 
 
@@ -80,6 +76,23 @@ def _check_usage(old: Job, options: CompareOptions) -> None:
             f"{old.scorer.model.objective.name} gives no probability, and so has no AUC. Leave out "
             f"{flag('max_auc_drop')}."
         )
+
+
+def _check_aucs(old: float | None, new: float | None, is_gate: bool) -> None:
+    if old is None or new is None:
+        if is_gate:
+            raise Xgb2SqlError(
+                f"{flag('max_auc_drop')} needs an AUC, and all rows have the same outcome. Give "
+                "rows of each class."
+            )
+    elif max(old, new) < 0.5:  # with the outcomes reversed, the worse model has the higher AUC
+        message = (
+            f"Both models rank worse than chance, with AUCs of {old:.4f} and {new:.4f}. Check that "
+            f"{flag('label')} is in the order of the rows, and does not have its classes reversed."
+        )
+        if is_gate:
+            raise Xgb2SqlError(message)
+        note(message)
 
 
 def _inputs(job: Job) -> list[str]:

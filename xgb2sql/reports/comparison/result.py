@@ -75,12 +75,14 @@ class AucChange:
 
 @dataclass(frozen=True, repr=False)
 class Comparison(Result):
-    """What `compare` found. It is true unless the AUC fell by more than `max_auc_drop`."""
+    """What `compare` found. It is true unless the new model fails the gate of `max_auc_drop`.
+
+    It does so if its AUC is lower by more than that, or if it leaves rows without a score that the
+    old model scores. Those are missing from both AUCs, and may be just the hard ones.
+    """
 
     old: str  # the fingerprint
     new: str
-    description_old: str
-    description_new: str
     rows: int  # those that get a score from both models, and that every figure is of
     rows_with_label: int
     rows_scored_by_old_only: int
@@ -95,9 +97,10 @@ class Comparison(Result):
     measures_old: Mapping[str, float | None]
     measures_new: Mapping[str, float | None]
     auc_change: AucChange | None
-    curves_old: Sequence[Curve]
-    curves_new: Sequence[Curve]
     max_auc_drop: float | None
+    # These are only shown. Each has the old model's and the new one's.
+    _descriptions: Sequence[str]
+    _curves: Sequence[Sequence[Curve]]
 
     @property
     def changed_class(self) -> int | None:
@@ -118,15 +121,15 @@ class Comparison(Result):
 
     @property
     def ok(self) -> bool:
-        limit, auc = self.max_auc_drop, self.auc_change
-        return limit is None or (auc is not None and -auc.change <= limit)
+        return not self._failures()
 
     def __bool__(self) -> bool:
         return self.ok
 
     def to_json(self) -> str:
         names = "ok", "changed_class", "changed_band", "auc_old", "auc_new"
-        found = {name: getattr(self, name) for name in names} | asdict(self)
+        found = {name: getattr(self, name) for name in names}
+        found |= {name: x for name, x in asdict(self).items() if not name.startswith("_")}
         if self.auc_change:
             found["auc_change"]["beyond_chance"] = self.auc_change.beyond_chance
         return as_json(found, STABLE_DIGITS)
@@ -138,18 +141,32 @@ class Comparison(Result):
         frame = frame.astype({"old": float, "new": float})
         return frame.assign(change=frame["new"] - frame["old"])
 
+    def _failures(self) -> list[str]:
+        if (limit := self.max_auc_drop) is None:
+            return []
+        lost = counted(self.rows_scored_by_old_only, "row")
+        has_failed = {
+            f"the AUC fell by more than {limit:g}": self.auc_change is None
+            or -self.auc_change.change > limit,
+            f"{lost} would no longer get a score": self.rows_scored_by_old_only > 0,
+        }
+        return [failure for failure, holds in has_failed.items() if holds]
+
     def _measures(self) -> list[tuple[str, float | None, float | None]]:
         return [(name, x, self.measures_new[name]) for name, x in self.measures_old.items()]
 
     def _blocks(self) -> list[Block]:
         facts = {
-            "old": f"{self.old}: {self.description_old}",
-            "new": f"{self.new}: {self.description_new}",
+            "old": f"{self.old}: {self._descriptions[0]}",
+            "new": f"{self.new}: {self._descriptions[1]}",
             "rows": f"{self.rows:,}"
             + f", {self.rows_with_label:,} with a label" * bool(self.rows_with_label),
             "inputs added": listed(self.inputs_added, most=20) or "none",
             "inputs dropped": listed(self.inputs_dropped, most=20) or "none",
         }
+        old, new = self._curves
+        if len(old) == 1:
+            facts["rates"] = f"of the class {old[0].label!r}"
         blocks: list[Block] = [Table(list(facts.items()))]
         if self.scores:
             figures = list(zip(MOVEMENT, *(astuple(x)[1:] for x in self.scores), strict=True))
@@ -157,8 +174,8 @@ class Comparison(Result):
             blocks.append(Section("How the scores moved", [Table(figures, heading, left=1)]))
         for name, moves in ("class", self.classes), ("band", self.bands):
             blocks += [self._transitions(name, moves)] if moves else []
-        if len(self.curves_old) == 1:
-            blocks.append(Section("Calibration", [_bins(self.curves_old[0], self.curves_new[0])]))
+        if len(old) == 1:
+            blocks.append(Section("Calibration", [_bins(old[0], new[0])]))
         if self.measures_old:
             blocks.append(Section("Against the outcomes", [self._side_by_side()]))
         return [*blocks, *filter(None, ["\n".join(self._conclusions())])]
@@ -168,7 +185,7 @@ class Comparison(Result):
         title = (
             f"{changed:,} of {counted(self.rows, 'row')} change {name} ({changed / self.rows:.1%})"
         )
-        actual = {0: "actual mean", 1: "actual rate"}.get(len(self.curves_old), "new is right")
+        actual = {0: "actual mean", 1: "actual rate"}.get(len(self._curves[0]), "new is right")
         heading = ["old", "new", "rows", *[actual] * bool(self.rows_with_label)]
         largest = set(sorted(moves, key=lambda x: (x.old == x.new, -x.rows))[:MAX_TRANSITIONS])
         rows = [
@@ -197,9 +214,10 @@ class Comparison(Result):
                 yield f"Left out: {counted(count, 'row')} for which {why}."
         if self.auc_change:
             yield str(self.auc_change)
-        if self.max_auc_drop is not None:
-            verdict = "OK: the AUC did not fall" if self.ok else "FAILED: the AUC fell"
-            yield f"{verdict} by more than {self.max_auc_drop:g}."
+        if failures := self._failures():
+            yield f"FAILED: {', and '.join(failures)}."
+        elif self.max_auc_drop is not None:
+            yield f"OK: the AUC did not fall by more than {self.max_auc_drop:g}."
 
 
 def _changed(moves: Sequence[Transition]) -> int:

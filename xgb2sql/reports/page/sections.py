@@ -8,7 +8,7 @@ from pathlib import Path
 from xgb2sql.build.risks import class_weight_risk, input_risks, plain_remarks
 from xgb2sql.build.scorer import Compiled
 from xgb2sql.common.display import Block, Section, Table
-from xgb2sql.common.errors import Xgb2SqlError, flag, note
+from xgb2sql.common.errors import Caution, Xgb2SqlError, flag, note
 from xgb2sql.common.files import Destination, write_files
 from xgb2sql.common.text import counted
 from xgb2sql.ir.outputs import Role, named
@@ -56,6 +56,10 @@ def write_report(
     """`compiled_with` has any rows that `compile` was given."""
     inputs = *compiled.files, options.data, options.reference, job.options.reason_labels
     destination = Destination(path, REPORT, *inputs)
+    if Path(path).suffix.lower() not in (".html", ".htm"):
+        raise Xgb2SqlError(
+            f"The report is a web page, and cannot be {path}. End its name in .html."
+        )
     require_bins(options.bins)
     policy = list(policy_blocks(job))  # first, so that bad options are refused before any scoring
     sections = Sections(compiled, job, options)
@@ -116,6 +120,8 @@ class Sections:
         if not self.scored:
             raise Xgb2SqlError("No row gets a score. Run verify on them to see why.")
         self.tiles.append(Tile("rows scored", f"{self.scored:,}"))
+        if unscored := self.rows - self.scored:
+            self.tiles.append(Tile("without a score", f"{unscored:,}"))
         return {
             "importance": list(self._importance(table)),
             "decisions": [*outcomes.distribution(table), *outcomes.classes(table)],
@@ -238,7 +244,7 @@ class Sections:
             note(f"One check in the report did not run. {error}")
             return error
         if not report:
-            note(f"Warning: The verification in the report did not pass.\n{report}")
+            note(f"The verification in the report did not pass.\n{report}", Caution)
         return report
 
     def versions(self) -> Iterator[Block]:
