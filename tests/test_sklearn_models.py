@@ -367,6 +367,14 @@ print(xgb2sql.verify(sys.argv[1]))
     assert done.stdout.startswith("OK"), done.stderr
 
 
+def test_only_a_category_of_an_array_refuses_infinity():
+    rows = np.column_stack([TRAIN.grade.cat.codes, TRAIN.age])
+    model = e.HistGradientBoostingRegressor(categorical_features=[0], **HIST).fit(rows, SIGNAL)
+    report = xgb2sql.verify(model)
+    assert report.ok, report
+    assert report.rows_without_score
+
+
 class Capped(lm.Ridge):
     def predict(self, rows):
         return super().predict(rows).clip(0, 1)

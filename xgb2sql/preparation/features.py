@@ -51,7 +51,10 @@ class FeatureBuilder:
             self._search.refine(table, {positions[i]: levels_of(model, i) for i in model.used})
             if estimator is not None:
                 predicted = partial(transformed, steps=(table.compute, estimator.predict))
-                self._find_refused(Step(()), table, Table(predicted, estimator, place))
+                # HistGradientBoosting refuses infinity in its categories, and only there.
+                singly = any(feature.numbers == "label" for feature in model.features)
+                step = Step((), checks_each_column=singly)
+                self._find_refused(step, table, Table(predicted, estimator, place))
         features = [
             self._feature(column, each.member.model, index)
             for each in inputs
@@ -139,8 +142,8 @@ class FeatureBuilder:
         if index not in model.used:
             return 0.0
         if index in model.weighed:  # a linear model needs the value itself
-            raw = self._raw.get(domain) if column.table.maker is None else None
-            value = self.value(column) if raw is None or not column.is_raw else Input(raw)
+            is_as_given = column.is_raw and column.table.maker is None and not domain.labels
+            value = Input(self._raw[domain]) if is_as_given else self.value(column)
             missing = feature.missing_range  # a 0 adds nothing anyway
             return call("without", value, *missing) if missing and feature.missing else value
 

@@ -11,7 +11,7 @@ from xgb2sql.ir.scorer import Scorer
 from xgb2sql.options import ModelOptions
 
 
-class BareModel:
+class AsEstimator:
     """A Booster or a model file, with the methods of an estimator."""
 
     def __init__(self, trained: TrainedModel) -> None:
@@ -33,7 +33,7 @@ class BareModel:
 
 class Average:
     def __init__(self, members: Sequence[Any]) -> None:
-        self.estimators_ = [BareModel(x) if isinstance(x, TrainedModel) else x for x in members]
+        self.estimators_ = [AsEstimator(x) if isinstance(x, TrainedModel) else x for x in members]
         each = [
             repr(np.array(getattr(x, "classes_", ()), object).tolist()) for x in self.estimators_
         ]

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from xgb2sql.common.errors import Xgb2SqlError
-from xgb2sql.frontends.sklearn.average import BareModel
+from xgb2sql.frontends.sklearn.average import AsEstimator
 from xgb2sql.frontends.source import Batch, ModelOracle, Predictions, TrainedModel
 from xgb2sql.ir.evaluation import Array
 from xgb2sql.ir.features import as_seen, evaluator, offset_of
@@ -125,7 +125,7 @@ class PipelineOracle(ABC):
                 chosen = chosen.argmax(axis=1)
         margins: list[Any] = [
             member.estimator.ask(self.features(member, table())).margins
-            if isinstance(member.estimator, BareModel)
+            if isinstance(member.estimator, AsEstimator)
             else trained.margins(member.estimator, self.features(member, table()), **extra)
             for member, trained in zip(self.members, self.models, strict=True)
         ]

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeAlias
 
 from xgb2sql.common.errors import note
-from xgb2sql.frontends.sklearn.average import BareModel
+from xgb2sql.frontends.sklearn.average import AsEstimator
 from xgb2sql.frontends.sklearn.postprocessing import Postprocessor
 from xgb2sql.frontends.source import TrainedModel
 from xgb2sql.ir.formulas import Formula, Input, call
@@ -74,7 +74,7 @@ class Unwrapper:
     ensemble: Objective | None = None  # of the outermost one. All formulas then take margins.
 
     def scores(self, steps: Steps, fitted: Any, place: str) -> Scores:
-        trained = fitted.trained if isinstance(fitted, BareModel) else self.read_estimator(fitted)
+        trained = fitted.trained if isinstance(fitted, AsEstimator) else self.read_estimator(fitted)
         if trained:
             trained = self.behind(steps, trained)
             self.models.append(trained)
