@@ -20,7 +20,7 @@ from xgb2sql.api import (
 from xgb2sql.common.errors import Note, Xgb2SqlError
 from xgb2sql.dbt.project import DbtChanges
 from xgb2sql.predictor import Predictor
-from xgb2sql.reports.calibration.result import Bin, Calibration, Curve, Metrics, Segment, Top
+from xgb2sql.reports.calibration.result import Bin, Calibration, Curve, Metrics, Top
 from xgb2sql.reports.comparison.result import Comparison
 from xgb2sql.reports.drift.result import BinShares, ColumnDrift, Drift
 from xgb2sql.reports.page.document import Page
@@ -44,7 +44,6 @@ __all__ = [
     "Page",
     "Predictor",
     "Report",
-    "Segment",
     "Size",
     "Summary",
     "Top",

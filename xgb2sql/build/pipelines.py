@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from xgb2sql.build.risks import OnInfinity
 from xgb2sql.common.errors import Xgb2SqlError, flag, note
 from xgb2sql.common.text import counted, listed
 from xgb2sql.frontends.source import Origin, Pipeline
@@ -13,6 +14,7 @@ from xgb2sql.ir.scorer import Scorer
 from xgb2sql.options import ModelOptions
 from xgb2sql.passes.edit import side_by_side
 
+INFINITE = "an infinite number in"
 KNOWN_TO_A_PIPELINE = (
     *("categories", "category_codes", "missing", "iterations"),
     *("objective", "base_score", "num_class", "num_parallel_tree"),
@@ -134,13 +136,14 @@ def _on_rejections(pipeline: Pipeline) -> Iterator[str]:
             found["an unseen label in"] = formula.when_unseen is None or None in formula.values
         else:
             only_extremes = all(abs(cut) > 1e30 for cut in formula.cuts)
-            cause = "an infinite number in" if only_extremes else "a number that a step refuses in"
+            cause = INFINITE if only_extremes else "a number that a step refuses in"
             found[cause] = None in formula.values
         for cause in filter(found.__getitem__, found):
             causes[cause] = list(dict.fromkeys([*causes.get(cause, ()), *names]))
     if causes:
         reasons = "; ".join(f"{cause} {_some(names)}" for cause, names in sorted(causes.items()))
-        yield f"Where the pipeline would raise an error, every output is NULL: for {reasons}."
+        remark = f"Where the pipeline would raise an error, every output is NULL: for {reasons}."
+        yield OnInfinity(remark) if causes.keys() == {INFINITE} else remark
 
 
 def _on_types(pipeline: Pipeline) -> Iterator[str]:

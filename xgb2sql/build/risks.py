@@ -36,9 +36,12 @@ def class_weight_risk(scorer: Scorer, origin: Origin) -> str | None:
     )
 
 
+class OnInfinity(str):
+    """A remark on infinite numbers alone. It is true of nearly every pipeline, and so is noise."""
+
+
 def plain_remarks(scorer: Scorer) -> list[str]:
-    """Without the one on infinite numbers alone, which is true of nearly every pipeline."""
-    return [x for x in scorer.remarks if not re.search(": for an infinite number in [^;]*$", x)]
+    return [remark for remark in scorer.remarks if not isinstance(remark, OnInfinity)]
 
 
 def _on_lacking_classes(objective: Objective) -> str:

@@ -45,8 +45,6 @@ def compare(old: Job, new: Job, options: CompareOptions) -> Comparison:
     return Comparison(
         old=old.fingerprint,
         new=new.fingerprint,
-        description_old=old.scorer.description,
-        description_new=new.scorer.description,
         rows=pairs.rows,
         rows_with_label=labelled,
         rows_scored_by_old_only=pairs.only_old,
@@ -60,9 +58,9 @@ def compare(old: Job, new: Job, options: CompareOptions) -> Comparison:
         measures_old=before,
         measures_new=after,
         auc_change=change,
-        curves_old=curves["old"],
-        curves_new=curves["new"],
         max_auc_drop=options.max_auc_drop,
+        _descriptions=(old.scorer.description, new.scorer.description),
+        _curves=(curves["old"], curves["new"]),
     )
 
 

@@ -83,8 +83,6 @@ class Comparison(Result):
 
     old: str  # the fingerprint
     new: str
-    description_old: str
-    description_new: str
     rows: int  # those that get a score from both models, and that every figure is of
     rows_with_label: int
     rows_scored_by_old_only: int
@@ -99,9 +97,10 @@ class Comparison(Result):
     measures_old: Mapping[str, float | None]
     measures_new: Mapping[str, float | None]
     auc_change: AucChange | None
-    curves_old: Sequence[Curve]
-    curves_new: Sequence[Curve]
     max_auc_drop: float | None
+    # These are only shown. Each has the old model's and the new one's.
+    _descriptions: Sequence[str]
+    _curves: Sequence[Sequence[Curve]]
 
     @property
     def changed_class(self) -> int | None:
@@ -129,7 +128,8 @@ class Comparison(Result):
 
     def to_json(self) -> str:
         names = "ok", "changed_class", "changed_band", "auc_old", "auc_new"
-        found = {name: getattr(self, name) for name in names} | asdict(self)
+        found = {name: getattr(self, name) for name in names}
+        found |= {name: x for name, x in asdict(self).items() if not name.startswith("_")}
         if self.auc_change:
             found["auc_change"]["beyond_chance"] = self.auc_change.beyond_chance
         return as_json(found, STABLE_DIGITS)
@@ -157,14 +157,14 @@ class Comparison(Result):
 
     def _blocks(self) -> list[Block]:
         facts = {
-            "old": f"{self.old}: {self.description_old}",
-            "new": f"{self.new}: {self.description_new}",
+            "old": f"{self.old}: {self._descriptions[0]}",
+            "new": f"{self.new}: {self._descriptions[1]}",
             "rows": f"{self.rows:,}"
             + f", {self.rows_with_label:,} with a label" * bool(self.rows_with_label),
             "inputs added": listed(self.inputs_added, most=20) or "none",
             "inputs dropped": listed(self.inputs_dropped, most=20) or "none",
         }
-        old, new = self.curves_old, self.curves_new
+        old, new = self._curves
         if len(old) == 1:
             facts["rates"] = f"of the class {old[0].label!r}"
         blocks: list[Block] = [Table(list(facts.items()))]
@@ -185,7 +185,7 @@ class Comparison(Result):
         title = (
             f"{changed:,} of {counted(self.rows, 'row')} change {name} ({changed / self.rows:.1%})"
         )
-        actual = {0: "actual mean", 1: "actual rate"}.get(len(self.curves_old), "new is right")
+        actual = {0: "actual mean", 1: "actual rate"}.get(len(self._curves[0]), "new is right")
         heading = ["old", "new", "rows", *[actual] * bool(self.rows_with_label)]
         largest = set(sorted(moves, key=lambda x: (x.old == x.new, -x.rows))[:MAX_TRANSITIONS])
         rows = [

@@ -77,14 +77,14 @@ class Page:
 
     path: Path
     ok: bool
-    html: str = field(repr=False)
+    _html: str = field(repr=False)
 
     def __bool__(self) -> bool:
         return self.ok
 
     def _repr_html_(self) -> str:
         style = "width:100%; height:640px; border:0"
-        return f'<iframe sandbox style="{style}" srcdoc="{escape(self.html)}"></iframe>'
+        return f'<iframe sandbox style="{style}" srcdoc="{escape(self._html)}"></iframe>'
 
 
 def document(title: str, subtitle: str, tiles: Sequence[Tile], sections: Sequence[Section]) -> str:
