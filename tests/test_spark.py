@@ -127,3 +127,15 @@ def test_a_model_that_fits_no_template_is_interpreted(large, monkeypatch, kind):
     case = zoo.case(kind)
     assert INTERPRETED in xgb2sql.to_sql(case.booster, dialect="spark", **case.options)
     assert xgb2sql.verify(case.booster, dialect="spark", **case.options).ok
+
+
+@on("spark")
+def test_a_template_holds_the_thresholds_at_the_ends_of_the_doubles(engine, large):
+    model = sklearn.ensemble.HistGradientBoostingRegressor(max_iter=3, min_samples_leaf=5)
+    model.fit(libraries.TRAIN[["income"]], libraries.SIGNAL)
+    most = np.finfo(float).max
+    for (tree,), threshold in zip(model._predictors, [most, -most, math.inf], strict=True):
+        tree.nodes["num_threshold"][0] = threshold
+    rows = pd.DataFrame({"income": [-math.inf, -most, 0, 20, most, math.inf, math.nan]})
+    assert '"Infinity"' in xgb2sql.to_sql(model, dialect="spark")
+    libraries.assert_same(engine, model, rows)
