@@ -21,7 +21,8 @@ engines: $(VENV)/has-engines .venv-dbt/bin/dbt .engines/mysql .engines/trino
 older: $(VENV)/has-test $(VENV)/has-engines .engines/older-mysql .engines/older-packages
 	XGB2SQL_OLDER=1 PYTHONPATH=$(CURDIR)/.engines/older-packages $(VENV)/bin/pytest -q -n 2 \
 		--dist loadgroup -k 'spark or clickhouse or mysql' \
-		tests/oldest_servers.py tests/test_servers.py tests/test_nightly.py
+		tests/oldest_servers.py tests/test_servers.py tests/test_nightly.py \
+		tests/test_spark.py::test_a_template_scores_categories_and_keeps_duplicate_rows
 
 lint: $(VENV)/has-lint
 	$(VENV)/bin/ruff check .

@@ -107,7 +107,8 @@ def locally(
                     slices.store()
                 yield from unpacked(engine.batches(query, batch_size(job)), variants, chunk.values)
 
-        how = engine.description + (", a slice of the trees at a time" if slices else "")
+        has_terms = any(any(stage.terms.values()) for stage in delivered[-1].stages)
+        how = engine.description + ", a slice of the trees at a time" * bool(slices and has_terms)
         yield Feed(batches(), size, f"{how}, on {origin}", isinstance(engine, Emulator))
 
 
