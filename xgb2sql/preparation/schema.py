@@ -136,6 +136,13 @@ class Schema:
                 columns[index] = replace(columns[index], dtype=str(rows.dtypes[found]))
         return replace(self, columns=columns)
 
+    def with_nulls_of_training(self, frame: Any) -> Any:
+        """For a frame that we made, as from a file: pandas 2 reads a missing text as None."""
+        for (name, series), raw in zip(frame.items(), self.columns, strict=True):
+            if series.dtype == object and raw.column.is_text and raw.null is not None:
+                frame[name] = series.where(series.notna(), raw.null)
+        return frame
+
     def fits(self, rows: Any) -> bool:
         """Whether the user's rows have all of the pipeline's columns."""
         if rows is None or sparse.issparse(rows) or isinstance(rows, np.ndarray):

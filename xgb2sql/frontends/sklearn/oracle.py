@@ -149,7 +149,9 @@ class StockOracle(PipelineOracle):
     ) -> Sequence[Any] | None:
         def table() -> Any:
             if self._own_rows is not None:
-                return self.prepared.schema.chosen(self._own_rows, batch.start + chosen)
+                rows = self.prepared.schema.chosen(self._own_rows, batch.start + chosen)
+                is_ours = isinstance(rows, pd.DataFrame) and not isinstance(self.data, pd.DataFrame)
+                return self.prepared.schema.with_nulls_of_training(rows) if is_ours else rows
             rows = chosen.tolist()
             return self.prepared.schema.table(
                 [
