@@ -69,7 +69,7 @@ def test_duckdbs_default_collation_changes_no_score(duck):
 def test_bigquery_compares_labels_without_a_collation(engine):
     """ZetaSQL cannot give a column one, so this shows only that FORMAT keeps each label."""
     case = one_of(["a", "é", "A", "🙂"])
-    assert "FORMAT('%s', CAST(x AS STRING))" in case.sql(engine)
+    assert r"FORMAT('\u0025s', CAST(x AS STRING))" in case.sql(engine)
     assert_close(case.score(engine), case.expected())
     assert xgb2sql.verify(case.booster, dialect="bigquery", **case.options)
 

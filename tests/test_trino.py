@@ -67,7 +67,8 @@ def test_a_pipeline_that_requires_many_columns(engine):
 
 
 @on_trino
-def test_more_labels_than_one_array_takes(engine):
+def test_more_labels_than_one_array_takes(engine, monkeypatch):
+    monkeypatch.setattr("xgb2sql.passes.labels.MAX_LISTED", 10**6)  # or they would be looked up
     rng, labels = np.random.default_rng(0), [f"shop {i}" for i in range(600)]
     rows = pd.DataFrame({"shop": pd.Categorical(labels, labels)})
     data = xgboost.DMatrix(rows, rng.normal(size=600), enable_categorical=True)
