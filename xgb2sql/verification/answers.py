@@ -208,4 +208,4 @@ def _tolerance(
         tolerance = np.cumsum(slack + link_error * (size + np.abs(margins)), axis=1)
     else:
         return slack
-    return np.nan_to_num(tolerance + UNDERFLOW * rounding)
+    return np.asarray(np.nan_to_num(tolerance + UNDERFLOW * rounding))

@@ -58,13 +58,13 @@ class RowChecks:
                 allowed = (codes == 0) | (codes == 1) | (codes == self._scorer.missing_in(index))
                 odd = (present & ~allowed).nonzero()[0]
             if len(unseen_values) < MAX_UNSEEN_VALUES:
-                unseen_values.update(own[row] for row in odd)
+                unseen_values.update(own[row] for row in odd.tolist())
             if column.labels:
                 self._known_values[index].update(set(column.labels).intersection(own))
                 dropped = unseen_values.keys() - set(
                     column.unseen([x for x, _ in unseen_values.most_common()])
                 )
-                odd = odd[[own[row] not in dropped for row in odd]] if dropped else odd
+                odd = odd[[own[row] not in dropped for row in odd.tolist()]] if dropped else odd
                 rows.update(odd.tolist())
             self._unseen[index] += len(odd)
             self._present[index] += int(present.sum())
