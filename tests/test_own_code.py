@@ -1,5 +1,7 @@
 """The SQL gives what the user's own code and model give, however that code is written."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -191,6 +193,52 @@ def test_get_dummies_means_the_columns_that_the_model_names(duck, drop_first):
     predictor = xgb2sql.compile(case.model, prepare=prepare, data=TRAIN[TRAIN.region != "West"])
     case.check(duck, rows, predictor)
     assert predictor.verify()
+
+
+DUMMIES = {
+    "pandas' own function": pd.get_dummies,
+    "with a setting": partial(pd.get_dummies, drop_first=True),
+    "of filled labels": lambda df: pd.get_dummies(df.fillna({"region": "Unknown"})),
+    "of one label": lambda df: pd.get_dummies(
+        df.assign(region=df.region.where(df.region == "Yonder", "Here")), drop_first=True
+    ),
+    "of numbers": lambda df: pd.get_dummies(df, columns=["region", "num_products"]),
+    "of a made label": lambda df: pd.get_dummies(df.assign(old=np.where(df.age > 150, "y", "n"))),
+}
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize("after", ["passthrough", pre.StandardScaler()])
+@pytest.mark.parametrize("name", DUMMIES)
+def test_a_row_that_makes_a_new_dummy_gets_null_where_the_pipeline_raises(duck, name, after):
+    train = TRAIN[["age", "region", "num_products"]].dropna()
+    steps = pre.FunctionTransformer(DUMMIES[name]), after, classifier()
+    case = Traced(make_pipeline(*steps).fit(train, Y[train.index]), train=train)
+    changes = [{}, {"region": "Yonder"}, {"region": np.nan}, {"num_products": 99}, {"age": 200}]
+
+    # Each row comes after those of training, so that the batch lacks no dummy.
+    rows, expected = pd.concat([train[:1].assign(**change) for change in changes]), []
+    for row in range(len(rows)):
+        try:
+            expected.append(case.model.predict_proba(pd.concat([train, rows[row:][:1]]))[-1, 1])
+        except ValueError:
+            expected.append(np.nan)
+    assert 0 < np.isnan(expected).sum() < 3
+    np.testing.assert_allclose(case.scores(duck, rows), expected, 0, zoo.TOLERANCE)
+    assert (result := case.predictor.verify()), str(result)
+    assert case.model[0].func is DUMMIES[name]
+
+
+def test_a_new_dummy_matters_only_in_the_column_that_is_not_reindexed(duck):
+    regions = sorted(TRAIN.region.dropna().unique())
+
+    def prepare(df):
+        known = pd.get_dummies(df.region).reindex(columns=regions, fill_value=0)
+        return np.hstack([known, pd.get_dummies(df[["age", "contract"]])]).astype(float)
+
+    case = behind(prepare)
+    case.check(duck, TRAIN.assign(region="Overseas"))
+    assert np.isnan(case.scores(duck, TRAIN.assign(contract="Weekly"))).all()
 
 
 @on("duck", "sqlite", "postgres")

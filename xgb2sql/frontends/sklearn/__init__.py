@@ -64,7 +64,7 @@ def read(
         sample = partial(stock_sample, found, data)
     else:
         columns, remarks = found.columns, found.remarks
-        oracle = partial(TracedOracle, fitted, members, models, found.caller, len(front))
+        oracle = partial(TracedOracle, fitted, members, models, found.caller)
         sample = partial(traced_sample, found.caller)
     classes, ensemble = own_classes(getattr(fitted, "classes_", None)), unwrapper.ensemble
     if ensemble and ensemble.classifies:  # no one member knows how many there are
@@ -98,7 +98,7 @@ def _prepared(
         except OwnCodeError:
             if data is None:
                 raise
-    return trace(members, options, data, code.freeze)
+    return trace(members, len(_steps_in(code.prepare)), options, data, code.freeze)
 
 
 def _steps_in(prepare: Any) -> Steps:

@@ -30,7 +30,6 @@ class TracedOracle(PipelineOracle):
     members: Sequence[Member]
     models: Sequence[TrainedModel]
     caller: Caller
-    front: int  # so many of each member's steps come from `prepare`, and the rest from `fitted`
     scorer: Scorer
     data: Data
 
@@ -48,7 +47,7 @@ class TracedOracle(PipelineOracle):
     def name(self) -> str:
         if not self._can_call_the_code:
             return f"{self.trees[0].name}, given the features that xgb2sql makes of them"
-        return "your own code and model" if self.front else super().name
+        return "your own code and model" if self.caller.front else super().name
 
     def predict(self, batch: Batch) -> Predictions:
         if self._can_call_the_code:
@@ -75,7 +74,7 @@ class TracedOracle(PipelineOracle):
         return self.trees[0].explain_features(features, offset_of(self.scorer, batch.columns))
 
     def features(self, member: Member, table: Any) -> Any:
-        return transformed(table, (step for _, step in member.steps[self.front :]))
+        return transformed(table, (step for _, step in member.steps[self.caller.front :]))
 
     def predictions(self, table: Callable[[], Any], extra: dict[str, Array]) -> list[Any]:
         if self.members[0].estimator is not None:
@@ -89,7 +88,7 @@ class TracedOracle(PipelineOracle):
             evaluator(self.scorer, batch.columns, batch.rows),
             self.caller.frame.dtypes,
         )
-        known = ~np.isnan([evaluate(0.0), *map(evaluate, self.caller.unknown)]).any(axis=0)
+        known = ~np.isnan(np.stack([evaluate(x) for x in (0.0, *self.caller.unknown)])).any(axis=0)
         plain = [
             i for i, kind in enumerate(types) if isinstance(kind, np.dtype) and kind.kind in "iub"
         ]
@@ -124,12 +123,10 @@ class TracedOracle(PipelineOracle):
         return [own[lead:] for own in answers] if len(answers[0]) == lead + len(chosen) else None
 
     def _answers(self, question: Question, rows: Any, extra: dict[str, Array]) -> Sequence[Any]:
-        steps = (step for _, step in self.members[0].steps[: self.front])
+        steps = (step for _, step in self.members[0].steps[: self.caller.front])
         with self.caller.restoring():
             table = transformed(self.caller.with_companions(rows), steps)
-            if self.front == len(self.members[0].steps):
-                table = self.caller.for_the_model(table)
-            return question(table.copy, extra)
+            return question(self.caller.for_the_model(table).copy, extra)
 
     @cached_property
     def _whole(self) -> dict[str, Sequence[Any]]:

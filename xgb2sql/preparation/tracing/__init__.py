@@ -7,11 +7,9 @@ Value. features.py turns the last table into a Preparation. docs/development.md 
 """
 
 import copy
-import inspect
 import traceback
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from functools import partial
 from itertools import count
 from typing import Any
 
@@ -28,9 +26,8 @@ from xgb2sql.preparation.tracing.features import TracedCode, features_of, summar
 from xgb2sql.preparation.tracing.inputs import RawColumns
 from xgb2sql.preparation.tracing.patches import tracing
 from xgb2sql.preparation.tracing.standin import StandIn
-from xgb2sql.preparation.tracing.state import own_functions
 from xgb2sql.preparation.tracing.tables import RowSelection, Traced
-from xgb2sql.preparation.tracing.trace import Line, Trace
+from xgb2sql.preparation.tracing.trace import CURRENT, Line, Trace
 from xgb2sql.preparation.tracing.values import TRUE
 
 __all__ = ["TracedCode", "branching", "methods", "trace"]  # importing those two registers handlers
@@ -39,19 +36,21 @@ TRACED_ROWS = 20_000  # and one more for each label that those lack
 MAX_RUNS = 5
 
 
-def trace(members: Sequence[Member], options: ModelOptions, data: Data, freeze: bool) -> TracedCode:
+def trace(
+    members: Sequence[Member], front: int, options: ModelOptions, data: Data, freeze: bool
+) -> TracedCode:
     """The code runs again whenever it names a label that the data lacks, to learn of that too."""
     rows = _rows(read(data), members[0], options)
     frame = rows.reset_index(drop=True) if freeze else _sample(rows)
     is_array = isinstance(data, np.ndarray)
     mentioned: dict[str, set[str]] = {}
-    functions = own_functions([step for member in members for _, step in member.steps])
+    steps = [step for member in members for _, step in member.steps]
     given = dict.fromkeys(_made_columns(options, frame), False)
 
     for run in count(1):
         graph, known = Expressions(), copy.deepcopy(mentioned)
-        current = Trace(RawColumns(graph, len(frame), mentioned), graph, freeze, given)
-        with tracing(current, functions):
+        current = Trace(RawColumns(graph, len(frame), mentioned), graph, freeze, front, given)
+        with tracing(current, steps):
             values = [current.inputs.add(name, series) for name, series in frame.items()]
             tables = []
             for member in members:
@@ -74,7 +73,7 @@ def _run(member: Member, rows: StandIn) -> Any:
     with suppress(Exception):  # the code may keep what it is given in its own objects
         steps = [step if hasattr(step, "__code__") else copy.deepcopy(step) for step in steps]
     try:
-        return transformed(rows, map(_replaced, steps))
+        return transformed(rows, map(CURRENT.get().replaced, steps))
     except Xgb2SqlError:
         raise
     except Exception as error:
@@ -94,13 +93,6 @@ def _run(member: Member, rows: StandIn) -> Any:
             f"The code in front of the model raises an error on {flag('data')}{line}: "
             f"{type(error).__name__}: {' '.join(str(error).split())[:200].rstrip('.')}. {remedy}"
         ) from None
-
-
-def _replaced(step: Any) -> Any:
-    """pandas' own function, given as a step before patches.py replaced it."""
-    if isinstance(step, partial):
-        return partial(_replaced(step.func), *step.args, **step.keywords)
-    return pd.get_dummies if step is inspect.unwrap(pd.get_dummies) else step
 
 
 def _rows(rows: Any, member: Member, options: ModelOptions) -> Any:

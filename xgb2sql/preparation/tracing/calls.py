@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -12,13 +13,12 @@ import pandas as pd
 from xgb2sql.common.errors import Xgb2SqlError, flag
 from xgb2sql.ir.evaluation import Array
 from xgb2sql.ir.formulas import Formula
-from xgb2sql.preparation.estimators import Member
-from xgb2sql.preparation.tracing.labels import is_unseen
+from xgb2sql.preparation.estimators import Member, transformed
+from xgb2sql.preparation.tracing.dummies import is_among
 from xgb2sql.preparation.tracing.standin import run
 from xgb2sql.preparation.tracing.state import own_functions, preserving
 from xgb2sql.preparation.tracing.tables import RowSelection
 from xgb2sql.preparation.tracing.trace import Trace
-from xgb2sql.preparation.tracing.values import UNSEEN
 
 INDEXED_ROWS = 1_000
 
@@ -32,6 +32,7 @@ class Caller:
     """
 
     member: Member
+    front: int  # so many of its steps come from `prepare`
     frame: Any  # the traced rows
     made: bool  # the user gives SQL for a column that the code makes
     companions: Sequence[int]
@@ -49,7 +50,8 @@ class Caller:
     ) -> "Caller":
         made, companions = len(trace.inputs.columns) > frame.shape[1], sorted(trace.companions)
         flags = is_array, bool(trace.frozen), bool(trace.dummies), rows.order is not None
-        return cls(member, frame, made, companions, np.sort(rows.positions), *flags, trace.refitted)
+        survivors = np.sort(rows.positions)
+        return cls(member, trace.front, frame, made, companions, survivors, *flags, trace.refitted)
 
     def generated(self, columns: Mapping[int, Sequence[Any]], rows: int) -> Any:
         """A frame of the data's types. A column that decides nothing repeats one of its values."""
@@ -99,8 +101,11 @@ class Caller:
             )
 
     def for_the_model(self, features: Any) -> Any:
-        """In the order of the rows, and with just the dummies that the model names."""
-        if not isinstance(features, pd.DataFrame):
+        """In the order of the rows, and with just the dummies that the model names.
+
+        Nothing can be put between a pipeline's last step and its model.
+        """
+        if self.front < len(self.member.steps) or not isinstance(features, pd.DataFrame):
             return features
         features = features.sort_index() if self.is_sorted else features
         if self.has_dummies and (names := self.member.names_among(features)):
@@ -108,19 +113,23 @@ class Caller:
         return features
 
     def refused_labels(self, trace: Trace) -> Iterator[Formula]:
-        """An unseen label makes one dummy more, and a later step may raise an error on that."""
-        unseen = {i: trace.inputs.values[i] for x in trace.dummies.values() for i in x.unseen}
+        """A new label makes one dummy more, and a later step or the model may raise on that."""
+        steps = [trace.replaced(step) for _, step in self.member.steps]
 
-        def accepts(indices: Sequence[int]) -> bool:
-            row = self.generated({i: [UNSEEN] for i in indices}, 1)
+        @cache
+        def accepts(*surplus: Any) -> bool:
+            trace.surplus = surplus
             try:
-                features = run(self.member.features, self.with_companions(row))
+                features = run(transformed, self.with_companions(self.generated({}, 1)), steps)
             except Exception:  # the user's code may raise anything
                 return False
             return bool(self.for_the_model(features).shape[1] == len(self.member.model.features))
 
-        if unseen and not self.is_frozen and not accepts(list(unseen)):
-            yield from ((~is_unseen(x)).formula for i, x in unseen.items() if not accepts([i]))
+        every = [last for last, _, _ in trace.encoded]
+        if every and not self.is_frozen and not accepts(*every):
+            for last, x, labels in trace.encoded:
+                if not (condition := is_among(x, labels)).refusal and not accepts(last):
+                    yield condition.formula
 
 
 def _typed(values: Sequence[Any], like: Any) -> Any:

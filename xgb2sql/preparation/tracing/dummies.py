@@ -1,8 +1,9 @@
 """get_dummies makes columns for the labels of its batch. Here it means any that the model names."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import wraps
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,9 @@ from xgb2sql.preparation.tracing.standin import HANDLERS
 from xgb2sql.preparation.tracing.tables import Traced, checked, scalar
 from xgb2sql.preparation.tracing.trace import CURRENT, Refusal, UntraceableError
 from xgb2sql.preparation.tracing.values import (
+    UNSEEN,
     Value,
+    any_of,
     by_position,
     is_missing,
     only_if,
@@ -55,6 +58,7 @@ def get_dummies(
         if len(made) < len(series) / 2:
             trace.companions.update(rows.positions[~series.duplicated().to_numpy()].tolist())
         values += (_dummy(trace.dummies[stem], label) for label in made[drop_first:])
+        trace.encoded += ((last, x, made) for last in real.columns[len(values) - 1 :][:1])
     pairs = zip(values, real.items(), strict=True)
     return Traced(
         real,
@@ -77,6 +81,29 @@ def named_so(name: Any, surely: bool = True, filler: Any = 0) -> Value | None:
         return Value(refusal=Refusal.here(reason, "Give the training rows as data."))
     x = _dummy(trace.dummies[stems[0]], name.removeprefix(stems[0]))
     return x if filler == 0 or x.refusal else only_if(where(x, 1, scalar(filler)), ~x)
+
+
+def is_among(x: Value, labels: Sequence[str]) -> Value:
+    """Whether a row needs no dummy but those of these labels."""
+    if x.labels is not None:
+        known = set(labels)
+        return by_position(x, [is_missing(own) or str(own) in known for own in x.labels], 1)
+    found = any_of(_dummy(x, label) for label in labels)
+    return found if x.kind in "iub" else found | x.is_missing()
+
+
+def with_surplus(original: Callable[..., Any]) -> Callable[..., Any]:
+    """pandas' get_dummies, which on request acts as if the batch held a new label."""
+
+    @wraps(original)
+    def get_dummies(*arguments: Any, **settings: Any) -> Any:
+        found, trace = original(*arguments, **settings), CURRENT.get(None)
+        for at, name in reversed(list(enumerate(found))):
+            if trace and name in trace.surplus:
+                found.insert(at + 1, f"{name}{UNSEEN}", found.iloc[:, at])
+        return found
+
+    return get_dummies
 
 
 def place_in(index: Any, keys: Sequence[Value]) -> Value:

@@ -20,12 +20,14 @@ import pandas as pd
 import scipy.sparse
 from pandas import DataFrame
 from sklearn.base import BaseEstimator
+from sklearn.preprocessing import FunctionTransformer
 
 from xgb2sql.preparation.estimators import is_library
 from xgb2sql.preparation.tracing import fitted, joins, selection
+from xgb2sql.preparation.tracing.dummies import with_surplus
 from xgb2sql.preparation.tracing.scalars import Scalar, of_math
 from xgb2sql.preparation.tracing.standin import StandIn, perform, run, stand_ins
-from xgb2sql.preparation.tracing.state import preserving
+from xgb2sql.preparation.tracing.state import nested, own_functions, preserving
 from xgb2sql.preparation.tracing.tables import RowSelection, Traced, checked, columns_in, spread
 from xgb2sql.preparation.tracing.trace import CURRENT, Trace
 
@@ -38,27 +40,30 @@ ONE_AT_A_TIME = threading.RLock()  # two traces at once would restore each other
 
 
 @contextmanager
-def tracing(trace: Trace, functions: Sequence[Any]) -> Iterator[None]:
-    """`functions` are the user's, whose modules may have imported the originals by name."""
+def tracing(trace: Trace, steps: Sequence[Any]) -> Iterator[None]:
+    """The user's modules may have imported an original by name, and a step may hold one."""
+    functions = own_functions(steps)
+    namespaces = [f.__globals__ for f in functions]
+    namespaces += (vars(x) for x in nested(steps) if isinstance(x, FunctionTransformer))
     with ONE_AT_A_TIME, ExitStack() as undo:
         undo.callback(CURRENT.reset, CURRENT.set(trace))
         undo.enter_context(preserving(functions, trace.refitted))
-        replaced = {}
         for owner, name, replacement in list(_replacements()):
-            replaced[id(original := vars(owner)[name])] = replacement
+            trace.replacements[id(original := vars(owner)[name])] = replacement
             undo.callback(setattr, owner, name, original)
             setattr(owner, name, replacement)
-        for namespace in {id(f.__globals__): f.__globals__ for f in functions}.values():
+        for namespace in {id(own): own for own in namespaces}.values():
             for name, value in list(namespace.items()):
-                if id(value) in replaced:
+                if (replacement := trace.replaced(value)) is not value:
                     undo.callback(operator.setitem, namespace, name, value)
-                    namespace[name] = replaced[id(value)]
+                    namespace[name] = replacement
         yield
 
 
 def _replacements() -> Iterator[tuple[Any, str, Any]]:
     for name in PANDAS:
-        yield pd, name, _function(f"pandas.{name}", getattr(pd, name))
+        original = with_surplus(pd.get_dummies) if name == "get_dummies" else getattr(pd, name)
+        yield pd, name, _function(f"pandas.{name}", original)
     for name in "array", "asarray":
         yield np, name, _function(f"numpy.{name}", getattr(np, name))
     for name in "DataFrame", "Series", "Categorical", "DatetimeIndex":

@@ -11,13 +11,18 @@ from xgb2sql.preparation.estimators import is_library, transformed
 States = Mapping[int, tuple[Any, dict[str, Any]]]  # estimators with their attributes, by their id
 
 
+def nested(steps: Sequence[Any]) -> Iterator[Any]:
+    """These steps, and their parameters at any depth, among which are the steps inside them."""
+    for step in steps:
+        yield step
+        yield from step.get_params().values() if hasattr(step, "get_params") else ()
+
+
 def own_functions(steps: Sequence[Any]) -> list[Any]:
     """Those among these steps at any depth, their `transform` methods, and those that they call."""
     pending, found = list[Any](), dict[Any, None]()
-    for step in steps:
-        inner = step.get_params().values() if hasattr(step, "get_params") else ()
-        for each in step, *inner:
-            pending += [getattr(each, "func", each), getattr(type(each), "transform", None)]
+    for each in nested(steps):
+        pending += [getattr(each, "func", each), getattr(type(each), "transform", None)]
     while pending:
         function = getattr(function := pending.pop(), "__func__", function)
         function = inspect.unwrap(function) if inspect.isfunction(function) else None

@@ -3,9 +3,10 @@
 import inspect
 import linecache
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, field
+from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 from weakref import WeakSet
 
@@ -79,6 +80,7 @@ class Trace:
     inputs: "RawColumns"
     graph: Expressions
     freeze: bool
+    front: int  # so many of the steps come from `prepare`, and the rest from the user's pipeline
     # The made columns that the user gives SQL for. Each is True if that replaces traceable code.
     given: Mapping[str, bool]
 
@@ -98,6 +100,9 @@ class Trace:
     # get_dummies, and to_datetime without a format, depend on the rows that come with a row.
     dummies: dict[str, "Value"] = field(default_factory=dict)  # by the start of their names
     dropped_first: set[str] = field(default_factory=set)
+    # For each column that it encodes: the name of the last dummy, the column, and its labels.
+    encoded: list[tuple[Any, "Value", list[str]]] = field(default_factory=list)
+    surplus: Sequence[Any] = ()  # as a trial, get_dummies makes one dummy more after each of these
     companions: set[int] = field(default_factory=set)  # rows that make any batch act as data does
 
     # Values can leave the trace, as by list() or float(). They may then come back as constants.
@@ -107,6 +112,13 @@ class Trace:
     tables: WeakSet[Any] = field(default_factory=WeakSet)  # all that the code still holds
     depth: int = 0  # above 0 while pandas itself is running
     touched: Refusal | None = None  # a stand-in that was used during such a run
+    replacements: dict[int, Any] = field(default_factory=dict)  # by the id of the original
+
+    def replaced(self, function: Any) -> Any:
+        """What patches.py has put in place of a function that the user took hold of earlier."""
+        if type(function) is partial and (inner := self.replacements.get(id(function.func))):
+            return partial(inner, *function.args, **function.keywords)
+        return self.replacements.get(id(function), function)
 
 
 CURRENT = ContextVar[Trace]("trace")
