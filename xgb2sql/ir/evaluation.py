@@ -94,6 +94,11 @@ class Evaluator:
                     self._known[index] = self._value(self._shared[index])
             return np.broadcast_to(self._value(formula), self._rows)
 
+    def missing(self, formulas: Sequence[Formula]) -> Array:
+        """For each of the formulas, a mask of the rows in which it has no value."""
+        masks = [np.isnan(self(formula)) for formula in formulas]
+        return np.array(masks, bool).reshape(len(formulas), self._rows)
+
     def _lacking(self, formula: Formula) -> Iterator[int]:
         if isinstance(formula, Shared) and formula.index not in self._known:
             yield formula.index

@@ -59,7 +59,7 @@ def prepared(
     return Seen(
         {f: as_seen(evaluate(scorer.formula(f)), scorer.model.features[f]) for f in known},
         np.nan_to_num(offset),
-        np.isnan(np.stack([offset, *map(evaluate, required)])).any(axis=0),
+        np.isnan(offset) | evaluate.missing(required).any(axis=0),
     )
 
 

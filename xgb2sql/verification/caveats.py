@@ -53,19 +53,19 @@ class RowChecks:
             codes = encoded(column, own, self._scorer.missing_in(index))
             present = codes == codes
             if column.labels:
-                odd = (codes == UNSEEN).nonzero()[0]
+                odd = (codes == UNSEEN).nonzero()[0].tolist()
             else:
                 allowed = (codes == 0) | (codes == 1) | (codes == self._scorer.missing_in(index))
-                odd = (present & ~allowed).nonzero()[0]
+                odd = (present & ~allowed).nonzero()[0].tolist()
             if len(unseen_values) < MAX_UNSEEN_VALUES:
-                unseen_values.update(own[row] for row in odd.tolist())
+                unseen_values.update(own[row] for row in odd)
             if column.labels:
                 self._known_values[index].update(set(column.labels).intersection(own))
                 dropped = unseen_values.keys() - set(
                     column.unseen([x for x, _ in unseen_values.most_common()])
                 )
-                odd = odd[[own[row] not in dropped for row in odd.tolist()]] if dropped else odd
-                rows.update(odd.tolist())
+                odd = [row for row in odd if own[row] not in dropped] if dropped else odd
+                rows.update(odd)
             self._unseen[index] += len(odd)
             self._present[index] += int(present.sum())
             self._nulls[index] += int((~present).sum())

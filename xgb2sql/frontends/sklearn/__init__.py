@@ -55,7 +55,7 @@ def read(
             )
         formulas, cut, _ = Scores() if bare else unwrapper.scores(front, fitted, "")
         members, models = unwrapper.members, tuple(unwrapper.models)
-        found = _prepared(members, options, code, data)
+        found = _prepared(members, front, options, code, data)
 
     oracle: Callable[[Scorer, Data], Oracle]
     if isinstance(found, Prepared):
@@ -89,7 +89,7 @@ def read(
 
 
 def _prepared(
-    members: Sequence[Member], options: ModelOptions, code: CodeOptions, data: Data
+    members: Sequence[Member], front: Steps, options: ModelOptions, code: CodeOptions, data: Data
 ) -> Prepared | TracedCode:
     """Stock steps are read from their fitted state. Any code of the user's is traced."""
     if code.prepare is None:
@@ -98,7 +98,7 @@ def _prepared(
         except OwnCodeError:
             if data is None:
                 raise
-    return trace(members, len(_steps_in(code.prepare)), options, data, code.freeze)
+    return trace(members, len(front), options, data, code.freeze)
 
 
 def _steps_in(prepare: Any) -> Steps:

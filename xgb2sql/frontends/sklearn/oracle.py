@@ -219,7 +219,7 @@ def _suspects(scorer: Scorer, batch: Batch) -> list[Array]:
     preparation, rows = scorer.preparation, batch.rows
     assert preparation
     evaluate = evaluator(scorer, batch.columns, rows)
-    failing = np.isnan(np.array([evaluate(x) for x in preparation.required])).reshape(-1, rows)
+    failing = evaluate.missing(preparation.required)
     order, groups = np.argsort(failing.sum(axis=0), kind="stable"), []
     for formula, fails in zip(preparation.required, failing, strict=True):
         x = evaluate(formula.source if isinstance(formula, StepFunction | Lookup) else 0.0)

@@ -88,7 +88,7 @@ class TracedOracle(PipelineOracle):
             evaluator(self.scorer, batch.columns, batch.rows),
             self.caller.frame.dtypes,
         )
-        known = ~np.isnan(np.stack([evaluate(x) for x in (0.0, *self.caller.unknown)])).any(axis=0)
+        known = ~evaluate.missing(self.caller.unknown).any(axis=0)
         plain = [
             i for i, kind in enumerate(types) if isinstance(kind, np.dtype) and kind.kind in "iub"
         ]
